@@ -1,0 +1,5 @@
+"""The PyTorch twin."""
+
+from impl_torch.subsampling import ConvSubsampling
+
+__all__ = ["ConvSubsampling"]
