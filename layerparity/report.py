@@ -1,0 +1,106 @@
+"""What a check found, as plain data. The terminal, JSON and HTML are views of it."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["equal", "different", "could not run"]
+Cause = Literal[
+    "padding",
+    "kernel-layout",
+    "flatten-order",
+    "norm-epsilon",
+    "norm-statistics",
+    "activation",
+    "weights",
+    "dropout",
+    "length",
+    "shape",
+    "unknown",
+]
+EXIT_STATUS: dict[Verdict, int] = {"equal": 0, "different": 1, "could not run": 2}
+
+
+@dataclass(frozen=True)
+class PropertyResult:
+    """One property of one preset. `error` is the one that came closest to its `allowance`."""
+
+    preset: str
+    property: str
+    cases: int
+    error: float
+    allowance: float
+    failure: str | None = None
+    shape: dict[str, Any] | None = None
+    ok: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ok", self.failure is None)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """`outcome` is "equal", "different", "uninformative" or "both raised"."""
+
+    shape: dict[str, int]
+    scale: float | None
+    outcome: str
+    error: float
+    allowance: float
+
+
+@dataclass(frozen=True)
+class LayerResult:
+    """`error` is None where the port has no value of that size to compare with."""
+
+    name: str
+    error: float | None
+    allowance: float
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """The difference of one output, reduced to two axes by its maximum."""
+
+    title: str
+    allowance: float
+    rows: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result for a user's pair, or for the built-in twins. docs/reports.md has each field."""
+
+    verdict: Verdict
+    cases: int = 0
+    error: float = 0.0
+    allowance: float = 0.0
+    shape: dict[str, Any] | None = None
+    finding: str | None = None
+    layer: str | None = None
+    port_layer: str | None = None
+    cause: Cause | None = None
+    evidence: str | None = None
+    fix: str | None = None
+    repeat: str | None = None
+    seed: int = 0
+    notes: list[str] = field(default_factory=list)
+    properties: list[PropertyResult] = field(default_factory=list)
+    tried: list[CaseResult] = field(default_factory=list, repr=False)
+    layers: list[LayerResult] = field(default_factory=list, repr=False)
+    heat_map: HeatMap | None = field(default=None, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "equal"
+
+    def __bool__(self) -> bool:
+        """So that `assert check(...)` cannot pass on a failing report."""
+        return self.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
+
+    def __str__(self) -> str:
+        from layerparity.views.text import render
+
+        return render(self)

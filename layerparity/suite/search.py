@@ -1,0 +1,118 @@
+"""The catalogue of properties, and the search for a case that breaks one."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import hypothesis
+from hypothesis import strategies as st
+
+from layerparity.report import PropertyResult
+from layerparity.suite import properties, training
+from layerparity.suite.cases import Case, Subject, cases, edge_cases, small_specs, specs
+from layerparity.suite.trial import Trial, Workshop
+from weight_transfer.running.noise_rule import Gap, is_telling, worst
+from weight_transfer.running.precision import without_tf32
+
+
+@dataclass(frozen=True)
+class Property:
+    """`share` is the part of the examples that it gets. With `edges`, the edge cases come on top;
+    without, one case of each variant does. `fixed_specs` is for what is slow to build per spec."""
+
+    name: str
+    gaps: Callable[[Trial], list[Gap]]
+    share: float = 1.0
+    edges: bool = False
+    fixed_specs: bool = False
+
+
+PROPERTIES = (
+    Property("equal in inference", properties.equal_in_inference, edges=True),
+    Property("equal in training", properties.equal_in_training),
+    Property("length law", properties.length_law, edges=True),
+    Property("padding changes nothing", properties.padding_changes_nothing, 0.4),
+    Property("round trips are bit-exact", properties.round_trips_are_exact, 0.08),
+    Property("both refuse alike", properties.refusals_match, 0.12),
+    Property("gradients agree", training.gradients_agree, 0.12),
+    Property("padding teaches nothing", training.padding_teaches_nothing, 0.08),
+    Property("SGD steps agree", training.sgd_steps_agree, 0.08),
+)
+
+
+class _Broken(Exception):
+    def __init__(self, case: Case, gap: Gap) -> None:
+        self.case, self.gap = case, gap
+
+
+def search_all(
+    subject: Subject, chosen: Sequence[Property], examples: int, seed: int
+) -> Iterator[PropertyResult]:
+    """Stops at the first failure: one fault breaks most properties, and shrinking is slow."""
+    workshop = Workshop()
+    for prop in chosen:
+        yield (result := search(prop, subject, examples, seed, workshop))
+        if not result.ok:
+            return
+
+
+def search(
+    prop: Property, subject: Subject, examples: int, seed: int, workshop: Workshop | None = None
+) -> PropertyResult:
+    workshop = workshop or Workshop()
+    wanted = math.ceil(examples * prop.share)
+    closest, passed, shrinking = Gap("nothing"), 0, False
+    shapes: dict[int, int] = {}
+
+    def holds_tellingly(case: Case) -> bool:
+        nonlocal closest, passed, shrinking
+        try:
+            gaps = prop.gaps(Trial(case, workshop))
+        except Exception as error:
+            gaps = [Gap("a twin", problem=f"raised {type(error).__name__}: {error}")]
+        if not worst(gaps).ok:
+            shrinking = True
+            raise _Broken(case, worst(gaps))
+        closest = max([closest, *gaps], key=lambda gap: gap.ratio)
+        passed += is_telling(gaps) and not shrinking
+        return is_telling(gaps)
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=wanted,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(
+        cases(st.sampled_from(small_specs(subject)) if prop.fixed_specs else specs(subject))
+    )
+    def at_random(case: Case) -> None:
+        # Neither a shape seen before nor an output of all zeros counts as an example.
+        shape = hash(str(case.shape))
+        if isinstance(subject, str) and not (prop.fixed_specs or shrinking):
+            hypothesis.assume(shapes.get(shape, hash(case)) == hash(case))
+        hypothesis.assume(holds_tellingly(case))
+        shapes[shape] = hash(case)
+
+    name = subject if isinstance(subject, str) else subject.name
+    try:
+        with without_tf32():
+            at_random()
+            for spec in small_specs(subject):
+                roomy = Case(spec, 3, spec.min_length + 2 * spec.factor + 1, seed=seed)
+                for case in edge_cases(spec, seed) if prop.edges else [roomy]:
+                    any(holds_tellingly(replace(case, seed=seed + n)) for n in range(8))
+    except _Broken as broken:
+        gap, case = broken.gap, broken.case
+        shape = {**case.shape, "scale": case.scale}
+        return PropertyResult(name, prop.name, passed + 1, gap.error, gap.allowance, str(gap), shape)
+    except hypothesis.errors.Unsatisfiable:
+        return PropertyResult(name, prop.name, 0, 0, 0, "every output was constant or NaN")
+    except hypothesis.errors.Flaky:
+        return PropertyResult(name, prop.name, passed, 0, 0, "a case failed, then passed on replay")
+    return PropertyResult(name, prop.name, passed, closest.error, closest.allowance)

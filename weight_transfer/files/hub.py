@@ -1,0 +1,39 @@
+"""Fetching a model from the Hugging Face hub: its config, and only the shards that matter."""
+
+from pathlib import Path
+
+from weight_transfer.errors import CheckpointError
+from weight_transfer.files.locate import HUGGING_FACE_WEIGHTS
+from weight_transfer.files.shards import front_end_shards
+
+
+def download(name: str) -> Path:
+    try:
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import EntryNotFoundError
+    except ImportError:
+        raise CheckpointError(
+            "no such file; to read it as a hub name, install the `hub` extra (huggingface_hub)"
+        ) from None
+
+    def fetch(filename: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(name, filename))
+        except EntryNotFoundError:
+            return None
+        except Exception as error:
+            raise CheckpointError(
+                f"no such file, and the hub did not give it ({str(error).strip().splitlines()[0]}); "
+                "check the name, or pass a local copy"
+            ) from error
+
+    fetch("config.json")
+    for filename in (*HUGGING_FACE_WEIGHTS, f"{name.partition('/')[2]}.nemo"):
+        if path := fetch(filename):
+            for shard in front_end_shards(path) if path.suffix == ".json" else ():
+                fetch(shard)
+            return path
+    raise CheckpointError(
+        "no such file, and no weights came from the hub under that name; check the name and the "
+        "network, or pass a local copy"
+    )

@@ -1,0 +1,31 @@
+"""TensorFlow checkpoints, by name (TensorFlow 1) or by object. Reading one loads TensorFlow."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+from weight_transfer.errors import CheckpointError
+from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
+
+_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+def read_tf_checkpoint(prefix: Path) -> Checkpoint:
+    require_within(Path(f"{prefix}.index").stat().st_size, HEADER_LIMIT, "the index")
+    shards = [p.name for p in prefix.parent.iterdir() if p.name.startswith(f"{prefix.name}.data-")]
+    counts = [int(found[1]) for name in shards if (found := re.search(r"-of-(\d+)$", name))]
+    if len(counts) < max(counts, default=1):
+        raise CheckpointError(
+            f"a shard {prefix.name}.data-* is missing; copy all of them beside the .index file"
+        )
+    import tensorflow as tf
+
+    reader = tf.train.load_checkpoint(str(prefix))
+    shapes = reader.get_variable_to_shape_map()
+    # Optimizer slots are stored under the name of the variable that they belong to.
+    tensors = {
+        name.removesuffix(_VALUE): Tensor(tuple(shape), partial(reader.get_tensor, name))
+        for name, shape in sorted(shapes.items())
+        if ".OPTIMIZER_SLOT" not in name and name.rpartition("/")[0] not in shapes
+    }
+    return Checkpoint("TensorFlow checkpoint", tensors)

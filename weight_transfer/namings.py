@@ -1,0 +1,175 @@
+"""What each toolkit calls the front end's tensors, and how it lays them out."""
+
+import re
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conformer_spec import PRESETS, Spec
+from weight_transfer.running.frameworks import Array
+
+_ROLES = ("kernel", "bias", "scale", "offset", "mean", "variance")
+_TORCH = (".weight", ".bias", ".weight", ".bias", ".running_mean", ".running_var")
+_TF = ("/kernel", "/bias", "/gamma", "/beta", "/moving_mean", "/moving_variance")
+_KERAS_3 = ("/vars/0", "/vars/1", "/vars/0", "/vars/1", "/vars/2", "/vars/3")
+# Stored beside the weights, but no part of what the front end computes.
+_IGNORED = re.compile(
+    r"\.num_batches_tracked$|^(pos_enc|out\.1)\.|/seed_generator/|^save_counter$|^_CHECKPOINTABLE"
+)
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Layer names are templates. {i} counts stages from 0 and {n} from 1; {slot} also counts
+    activations, as nn.Sequential does; {_i} is Keras's "", "_1", "_2".
+
+    `scope` matches every key of the front end, so that one we do not expect is noticed.
+    `home` matches the prefixes that the toolkit's whole models put before it.
+    `axes` gives, for each axis of a stored 2-D kernel, the neutral axis that it holds.
+    """
+
+    presets: tuple[str, ...]
+    conv: str
+    norms: tuple[str, ...] = ()
+    projections: tuple[str, ...] = ()
+    roles: tuple[str, ...] = _TORCH
+    scope: str = ""
+    home: str = "(?!)"
+    axes: tuple[int, ...] = (3, 2, 0, 1)
+    # Names such as conv1 could be any model's, so away from home they identify nothing.
+    commonplace: bool = False
+
+    @property
+    def is_torch(self) -> bool:
+        return self.roles is _TORCH
+
+    def key(self, template: str, role: str, index: int = 0, slot: int = 0) -> str:
+        layer = template.format(i=index, n=index + 1, slot=slot, _i=f"_{index}" if index else "")
+        return layer + self.roles[_ROLES.index(role)]
+
+    @cached_property
+    def kernel_pattern(self) -> re.Pattern[str]:
+        """Matches the key of any stage's kernel, and captures its number."""
+        literal = re.escape(self.conv + self.roles[0]).replace(r"\{_i\}", r"(?:_(\d+))?")
+        return re.compile(re.sub(r"\\\{\w+\\\}", r"(\\d+)", literal))
+
+    def prefixes(self, keys: Iterable[str]) -> Iterator[str]:
+        first = self.key(self.conv, "kernel")
+        for key in keys:
+            if key.endswith(first) and re.search(r"(^|[./_])$", prefix := key[: -len(first)]):
+                yield prefix
+
+    def is_home(self, prefix: str) -> bool:
+        return re.search(self.home, prefix) is not None
+
+    def keys_under(self, prefix: str, keys: Iterable[str]) -> list[str]:
+        inside = (key for key in keys if key.startswith(prefix))
+        return [
+            key
+            for key in inside
+            if re.match(self.scope, key[len(prefix) :]) and not _IGNORED.search(key[len(prefix) :])
+        ]
+
+    def keys_for(self, spec: Spec, present: Container[str] = ()) -> dict[str, str]:
+        """Neutral name -> key. Of a layer's several names, the first that is `present` is used."""
+        slots = np.cumsum([0] + [1 if s.activation == "none" else 2 for s in spec.stages])
+        keys = {}
+        for name in spec.weight_shapes():
+            *_, part, role = name.split(".")
+            index = 0 if part == "projection" else int(name.split(".")[1])
+            templates = {"conv": (self.conv,), "norm": self.norms}.get(part, self.projections)
+            options = [self.key(template, role, index, slots[index]) for template in templates]
+            options = options or [name]
+            keys[name] = next((key for key in options if key in present), options[0])
+        return keys
+
+    def stored_axes(self, name: str, rank: int) -> tuple[int, ...]:
+        if not (self.is_torch and name.endswith("kernel")):
+            return tuple(range(rank))
+        return self.axes if rank == 4 else tuple(reversed(range(rank)))
+
+    def to_stored(self, name: str, neutral: Array) -> Array:
+        return neutral.transpose(self.stored_axes(name, neutral.ndim))
+
+    def to_neutral(self, name: str, stored: Array) -> Array:
+        return stored.transpose(np.argsort(self.stored_axes(name, stored.ndim)))
+
+
+_TORCH_TWIN = Naming(
+    PRESETS, "stages.{i}.conv", ("stages.{i}.norm",), ("projection",), scope=r"stages\.|projection\."
+)
+_KERAS_TWIN = Naming(
+    PRESETS,
+    "layers/conv_stage{_i}/conv",
+    ("layers/conv_stage{_i}/norm",),
+    ("layers/dense",),
+    _KERAS_3,
+)
+# The neutral names themselves, as in our .safetensors files.
+NEUTRAL = Naming(
+    PRESETS,
+    "stages.{i}.conv",
+    ("stages.{i}.norm",),
+    ("projection",),
+    tuple(f".{role}" for role in _ROLES),
+)
+_TENSORFLOWASR = "convs/sequential{_i}/layers/"
+
+NAMINGS = (
+    Naming(("sooftware",), "sequential.{slot}", home=r"conv_subsample\.$"),
+    Naming(("espnet", "wenet"), "conv.{slot}", (), ("out.0", "out", "linear"), home=r"embed\.$"),
+    Naming(("nemo",), "conv.{slot}", (), ("out",), home=r"pre_encode\.$"),
+    Naming(("parakeet",), "layers.{slot}", (), ("linear",), home=r"subsampling\.$", commonplace=True),
+    Naming(("whisper",), "conv{n}", scope=r"conv\d+\.", home=r"encoder\.$", commonplace=True),
+    Naming(("speech2text",), "conv_layers.{i}", home=r"encoder\.conv\.$", commonplace=True),
+    Naming(
+        ("speechbrain",),
+        "convblock_{i}.convs.conv_0.conv",
+        ("convblock_{i}.convs.norm_0.norm",),
+        scope="convblock_",
+        home="",
+        axes=(3, 2, 1, 0),
+    ),
+    Naming(
+        ("thanhtvt",),
+        "conv{n}",
+        roles=_TF,
+        home="(?i)subsampl[^/]*[/_]$",
+        commonplace=True,
+    ),
+    Naming(
+        ("thanhtvt",),
+        "conv{n}",
+        roles=_KERAS_3,
+        home="(?i)subsampl[^/]*/$",
+        commonplace=True,
+    ),
+    Naming(
+        ("tf1-batchnorm",),
+        "conv{i}_{i}_3x3",
+        ("conv{i}_{i}_3x3/bn",),
+        roles=_TF,
+        scope=r"conv(\d+)_\1_3x3/",
+        home="",
+    ),
+    Naming(
+        ("tensorflowasr",),
+        _TENSORFLOWASR + "conv2d",
+        (_TENSORFLOWASR + "batch_normalization", _TENSORFLOWASR + "layer_normalization"),
+        roles=_KERAS_3,
+        scope="convs/",
+        home="subsampling/$",
+    ),
+    _TORCH_TWIN,
+    _KERAS_TWIN,
+    NEUTRAL,
+)
+
+
+def upstream_keys(spec: Spec) -> tuple[Naming, dict[str, str]]:
+    """The keys that upstream's PyTorch class loads; our twin's, where there is no such class."""
+    naming = next((n for n in NAMINGS if n.is_torch and spec.name in n.presets), _TORCH_TWIN)
+    renamed = spec.name == "wenet" and spec.factor != 4
+    return naming, naming.keys_for(spec, ("linear.weight", "linear.bias") if renamed else ())

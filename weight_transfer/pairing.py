@@ -1,0 +1,170 @@
+"""Filling a hand-written port: weighted layers are paired in the order they run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import permutations, zip_longest
+from typing import Any
+
+import numpy as np
+
+from weight_transfer.errors import TransferError
+from weight_transfer.filling import Fills, fill, fit_unit
+from weight_transfer.layers import all_units
+from weight_transfer.layers.unit import Unit
+from weight_transfer.running.frameworks import framework_of, named_layers, to_numpy
+from weight_transfer.running.intercept import intercept, layer_by_layer
+from weight_transfer.running.noise_rule import Runner, is_telling, worst
+from weight_transfer.running.pair_judge import judge_for
+from weight_transfer.running.side import Arrays, Outputs, Side
+from weight_transfer.twins import is_twin, transfer_between_twins
+
+Pairs = list[tuple[Unit, Unit]]
+
+
+def transfer(
+    source: Any,
+    target: Any,
+    example: Any = None,
+    *,
+    target_example: Any = None,
+    mapping: Mapping[str, str | None] | None = None,
+    verify: bool = True,
+) -> None:
+    """Copy every weight and statistic from `source` to `target`, or raise and change nothing.
+
+    Two built-in twins need no more. Other models need `example`: an input, or a tuple of them.
+    `target_example` is the same data for a target that wants another axis order. `mapping` names
+    pairs outright, as {source layer: target layer}; a layer mapped to None is left out.
+    """
+    for model in (source, target):
+        if framework_of(model) is None:
+            raise TypeError(f"expected a torch module or Keras layer, got {type(model).__name__}")
+    if is_twin(source) and is_twin(target) and not mapping:
+        return transfer_between_twins(source, target, verify)
+    if example is None and (verify or not mapping):
+        raise TransferError(
+            "pass example=x, an input for the source: layers are paired in the order they run on "
+            "it, and the outputs are compared. Only a full mapping with verify=False needs none."
+        )
+    sides = Side(source, training=False), Side(target, training=False)
+    examples = [_arrays(example), _arrays(example if target_example is None else target_example)]
+    ran, idle = zip(*map(_units_in_run_order, sides, examples, ("source", "target")), strict=True)
+
+    pairs: Pairs = []
+    fills: Fills = []
+    try:
+        left = [[*ran[0], *idle[0]], [*ran[1], *idle[1]]]
+        named = _take_mapped(mapping or {}, *left)
+        for ours, theirs in [*named, *zip_longest(*left)]:
+            if ours is None or theirs is None:
+                whose, other = ("source", "target") if ours else ("target", "source")
+                raise TransferError(f"the {whose}'s {_label(ours or theirs)} has no {other} layer")
+            for unit, unused in zip((ours, theirs), idle, strict=True):
+                if not any(ours is n for n, _ in named) and any(unit is u for u in unused):
+                    raise TransferError(f"{_label(unit)} does not run, so it has no place in order")
+            fills += fit_unit(ours, theirs)
+            pairs.append((ours, theirs))
+    except TransferError as misfit:
+        raise TransferError(
+            f"{misfit}. Nothing was changed.\n{_table(pairs)}\nMake the layers match, or name "
+            "pairs with mapping={'source layer': 'target layer'}; None leaves a layer out."
+        ) from None
+    fill(fills, lambda: _verify(*sides, examples, pairs) if verify else None)
+
+
+def _arrays(example: Any) -> Arrays:
+    if example is None:
+        return []
+    return [to_numpy(x) for x in (example if isinstance(example, tuple | list) else [example])]
+
+
+def _units_in_run_order(side: Side, arrays: Arrays, whose: str) -> tuple[list[Unit], list[Unit]]:
+    """The units that run on the example, in order, and those that do not."""
+    order: dict[int, int] = {}
+
+    def note(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        order.setdefault(id(layer), len(order))
+        return proceed(*args, **kwargs)
+
+    try:
+        with layer_by_layer(), intercept(note):
+            if arrays:
+                side(arrays)
+    except Exception as error:
+        remedy = "; if it wants another axis order, pass target_example" * (whose == "target")
+        raise TransferError(f"the {whose} cannot run the example{remedy}:\n{error}") from error
+    units = all_units(named_layers(side.model))
+    ran = sorted((u for u in units if id(u.layer) in order), key=lambda u: order[id(u.layer)])
+    return ran, [unit for unit in units if id(unit.layer) not in order]
+
+
+def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: list[Unit]) -> Pairs:
+    """Remove the units that `mapping` names from both lists, and return them as pairs."""
+
+    def take(name: str, units: list[Unit]) -> list[Unit]:
+        taken = [unit for unit in units if f"{unit.name}.".startswith(f"{name}.")]
+        if not taken:
+            known = ", ".join(repr(unit.name) for unit in units)
+            raise TransferError(f"mapping names {name!r}, but the layers left are {known}")
+        units[:] = [unit for unit in units if not any(unit is other for other in taken)]
+        return taken
+
+    pairs: Pairs = []
+    for name, other in mapping.items():
+        if other is None:
+            in_source = any(f"{unit.name}.".startswith(f"{name}.") for unit in ours)
+            take(name, ours if in_source else theirs)
+            continue
+        sources, targets = take(name, ours), take(other, theirs)
+        if len(sources) != len(targets):
+            parts = [", ".join(unit.name for unit in units) for units in (sources, targets)]
+            raise TransferError(f"cannot pair ({parts[0]}) with ({parts[1]}); map them one by one")
+        pairs += zip(sources, targets, strict=True)
+    return pairs
+
+
+def _verify(source: Side, target: Side, examples: list[Arrays], pairs: Pairs) -> None:
+    count = len(examples[0])
+    reordered = not all(map(np.array_equal, *examples))
+
+    def view(side: Side) -> Runner:
+        return lambda arrays: side(arrays[:count] if side is source else arrays[count:])
+
+    judge = judge_for(source, target, view)
+    arrays = [*examples[0], *examples[1]]
+    expected = judge.reference(arrays)
+    if reordered:
+        judge = replace(judge, port=lambda arrays: _laid_on(expected, view(target)(arrays)))
+    gaps = judge(arrays)
+    if not worst(gaps).ok:
+        finding = f"with these weights the outputs differ on the example ({worst(gaps)})"
+    elif not is_telling(gaps) or all(np.unique(array).size == 1 for array in arrays):
+        finding = "the example or its output is constant or NaN, so it cannot confirm the pairing"
+    else:
+        return
+    raise TransferError(
+        f"{finding}. The target was rolled back.\n{_table(pairs)}\nIf a pair is wrong, name it in "
+        "mapping=. If all are right, pass verify=False, then run layerparity.check to see where "
+        "the two part."
+    )
+
+
+def _laid_on(expected: Outputs, actual: Outputs) -> Outputs:
+    """A target that takes its input in another axis order may answer in one too."""
+    laid = dict(actual)
+    for name in expected.keys() & actual.keys():
+        orders = (actual[name].transpose(order) for order in permutations(range(actual[name].ndim)))
+        fitting = [values for values in orders if values.shape == expected[name].shape]
+        laid[name] = min(
+            fitting, key=lambda v: np.abs(v - expected[name]).sum(), default=actual[name]
+        )
+    return laid
+
+
+def _label(unit: Unit) -> str:
+    return f"{unit.name or type(unit.layer).__name__} {unit.slots[0].shape}"
+
+
+def _table(pairs: Pairs) -> str:
+    rows = [f"  {_label(ours)}  ->  {_label(theirs)}" for ours, theirs in pairs]
+    return "\n".join(["Paired, source -> target:", *(rows or ["  nothing"])])
