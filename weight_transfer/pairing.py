@@ -1,6 +1,6 @@
 """Filling a hand-written port: weighted layers are paired in the order they run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import permutations, zip_longest
 from typing import Any
@@ -9,10 +9,9 @@ import numpy as np
 
 from weight_transfer.errors import TransferError
 from weight_transfer.filling import Fills, fill, fit_unit
-from weight_transfer.layers import all_units
+from weight_transfer.layers import units_in_run_order
 from weight_transfer.layers.unit import Unit
-from weight_transfer.running.frameworks import framework_of, named_layers, to_numpy
-from weight_transfer.running.intercept import intercept, layer_by_layer
+from weight_transfer.running.frameworks import framework_of, to_numpy
 from weight_transfer.running.noise_rule import Runner, is_telling, worst
 from weight_transfer.running.pair_judge import judge_for
 from weight_transfer.running.side import Arrays, Outputs, Side
@@ -48,7 +47,7 @@ def transfer(
         )
     sides = Side(source, training=False), Side(target, training=False)
     examples = [_arrays(example), _arrays(example if target_example is None else target_example)]
-    ran, idle = zip(*map(_units_in_run_order, sides, examples, ("source", "target")), strict=True)
+    ran, idle = zip(*map(_units, sides, examples, ("source", "target")), strict=True)
 
     pairs: Pairs = []
     fills: Fills = []
@@ -78,24 +77,12 @@ def _arrays(example: Any) -> Arrays:
     return [to_numpy(x) for x in (example if isinstance(example, tuple | list) else [example])]
 
 
-def _units_in_run_order(side: Side, arrays: Arrays, whose: str) -> tuple[list[Unit], list[Unit]]:
-    """The units that run on the example, in order, and those that do not."""
-    order: dict[int, int] = {}
-
-    def note(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        order.setdefault(id(layer), len(order))
-        return proceed(*args, **kwargs)
-
+def _units(side: Side, arrays: Arrays, whose: str) -> tuple[list[Unit], list[Unit]]:
     try:
-        with layer_by_layer(), intercept(note):
-            if arrays:
-                side(arrays)
+        return units_in_run_order(side, arrays)
     except Exception as error:
         remedy = "; if it wants another axis order, pass target_example" * (whose == "target")
         raise TransferError(f"the {whose} cannot run the example{remedy}:\n{error}") from error
-    units = all_units(named_layers(side.model))
-    ran = sorted((u for u in units if id(u.layer) in order), key=lambda u: order[id(u.layer)])
-    return ran, [unit for unit in units if id(unit.layer) not in order]
 
 
 def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: list[Unit]) -> Pairs:

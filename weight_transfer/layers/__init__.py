@@ -1,5 +1,6 @@
 """Each framework's weighted layers, to and from the neutral layout."""
 
+from collections.abc import Callable
 from typing import Any
 
 from weight_transfer.layers.keras_layers import KERAS_LAYERS
@@ -11,6 +12,8 @@ from weight_transfer.running.frameworks import (
     named_layers,
     own_weights,
 )
+from weight_transfer.running.intercept import intercept, layer_by_layer
+from weight_transfer.running.side import Arrays, Side
 
 
 def units_of(name: str, layer: Any) -> list[Unit]:
@@ -44,3 +47,19 @@ def all_units(named: list[tuple[str, Any]]) -> list[Unit]:
                 if {id(weight) for weight in own_weights(inner).values()} <= claimed:
                     covered.update([id(inner)] if own_weights(inner) else [])
     return units
+
+
+def units_in_run_order(side: Side, arrays: Arrays) -> tuple[list[Unit], list[Unit]]:
+    """The units that run on `arrays`, in order, and those that do not."""
+    order: dict[int, int] = {}
+
+    def note(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        order.setdefault(id(layer), len(order))
+        return proceed(*args, **kwargs)
+
+    with layer_by_layer(), intercept(note):
+        if arrays:
+            side(arrays)
+    units = all_units([(side.inventory.name(layer), layer) for layer in side.inventory.layers])
+    ran = sorted((u for u in units if id(u.layer) in order), key=lambda u: order[id(u.layer)])
+    return ran, [unit for unit in units if id(unit.layer) not in order]

@@ -156,7 +156,7 @@ class Judge:
     def weigh(self, arrays: Arrays, expected: Outputs, actual: Outputs) -> list[Gap]:
         measured = self.noise(arrays) if self.tolerance is None else {}
         noise = dict(measured or {})
-        gaps = self._gaps(expected, actual, noise)
+        gaps = self.gaps(expected, actual, noise)
         rng = np.random.default_rng(0)
         for look in range(SECOND_LOOKS if self.tolerance is None else 0):
             gap = worst(gaps)
@@ -175,10 +175,10 @@ class Judge:
             # Float64 can measure the noise of any input nearby, where every rounding is new.
             for name, value in (self.noise([stepped(a, rng) for a in arrays]) or {}).items():
                 noise[name] = max(noise.get(name, 0), value)
-            gaps = self._gaps(expected, actual, noise)
+            gaps = self.gaps(expected, actual, noise)
         return gaps
 
-    def _gaps(self, expected: Outputs, actual: Outputs, noise: Mapping[str, float]) -> list[Gap]:
+    def gaps(self, expected: Outputs, actual: Outputs, noise: Mapping[str, float]) -> list[Gap]:
         gaps = []
         for name in expected | actual:
             a, b = expected.get(name), actual.get(name)

@@ -1,0 +1,68 @@
+"""The same values reach a layer, or the output, in another order."""
+
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from layerparity.diagnosis.alignment import Value, only_moves
+from layerparity.diagnosis.counterparts import suspects
+from layerparity.diagnosis.scene import Finding, Scene
+from layerparity.diagnosis.trace import Patch
+from weight_transfer.running.frameworks import Array
+
+_FIX = "transpose to the reference's axis order before flattening or reshaping"
+# Sorting forgives a small error, so only a gross one can be put down to order.
+_GROSS = 1000
+
+
+def flatten_order(scene: Scene) -> Finding | None:
+    reference, port = scene.reference, scene.port
+    if not reference.lost and not port.lost:
+        if scene.gap.problem or scene.gap.ratio < _GROSS:
+            return None
+        moves = [next(filter(only_moves, t.before(None)[:1]), None) for t in (reference, port)]
+        evidence = "the outputs hold the same values in another order"
+        return Finding("flatten-order", evidence, _FIX, tuple(filter(None, moves)))
+    if not (reference.site and port.site and reference.site.inputs and port.site.inputs):
+        return None
+    ours, theirs = reference.inputs[reference.site][0], port.inputs[port.site][0]
+    if not ours.matches(theirs):
+        return None
+    in_order = False
+    for laid in _laid_as(ours.array, theirs.array.shape):
+        if _equal(laid, theirs):
+            in_order = True
+        elif port.heals(Patch(port.site.key, on_input=lambda _, x=laid: x), port.site):  # type: ignore[misc]
+            return Finding(
+                "flatten-order",
+                "the layer gets the same values in another order; given them in the reference's "
+                "order, the port's layer agrees",
+                _FIX + ", or reorder the kernel's rows to match",
+            )
+    pairs = suspects(scene)
+    if pairs and all(pair.same_values for pair in pairs) and _rows_moved(pairs[0].kernels):
+        return Finding(
+            "flatten-order",
+            "the kernel has the same rows in an order that does not match how its input is "
+            + ("laid out, which is the same on both sides" if in_order else "flattened"),
+            _FIX + ", and copy the kernel's rows in order",
+        )
+    return None
+
+
+def _laid_as(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    for order in permutations(range(array.ndim)):
+        laid = array.transpose(order)
+        if [n for n in laid.shape if n != 1] == [n for n in shape if n != 1]:
+            yield laid.reshape(shape)
+
+
+def _equal(array: Array, value: Value) -> bool:
+    return bool(np.abs(array - value.array).max() <= 100 * value.allowance)
+
+
+def _rows_moved(kernels: tuple[Array, Array] | None) -> bool:
+    if kernels is None or kernels[0].ndim != 2 or np.array_equal(*kernels):
+        return False
+    return np.array_equal(*(np.unique(kernel, axis=0) for kernel in kernels))

@@ -1,0 +1,80 @@
+"""A report as plain text that fits one screen."""
+
+import textwrap
+from itertools import groupby
+
+from layerparity.report import PropertyResult, Report
+
+WIDTH = 100
+
+
+def printable(text: object) -> str:
+    """Names come from users' files and models, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def share(error: float, allowance: float) -> float:
+    return error / allowance if allowance else float(bool(error))
+
+
+def headline(report: Report) -> str:
+    if report.ok:
+        return (
+            f"EQUAL in {report.cases} cases: the worst error is {report.error:.2g} "
+            f"where {report.allowance:.2g} is allowed"
+        )
+    failed = sum(case.outcome == "different" for case in report.tried)
+    return report.verdict.upper() + (f" in {failed} of {report.cases} cases" if failed else "")
+
+
+def facts(report: Report) -> list[tuple[str, str]]:
+    layers = [
+        "not found" if name is None else name or "(the model itself)"
+        for name in (report.layer, report.port_layer)
+    ]
+    located = report.layer is not None or report.port_layer is not None
+    rows = [
+        ("smallest shape", ", ".join(f"{k}={v}" for k, v in (report.shape or {}).items())),
+        ("finding", report.finding),
+        ("first layer", f"{layers[0]}  (in the port: {layers[1]})" if located else None),
+        ("cause", report.cause if report.verdict == "different" else None),
+        ("evidence", report.evidence),
+        ("fix", report.fix),
+        ("repeat", report.repeat),
+        *(("note", note) for note in report.notes),
+    ]
+    return [(label, printable(text)) for label, text in rows if text]
+
+
+def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
+    """One row a property, over all presets."""
+    order = list(dict.fromkeys(result.property for result in results))
+    by_property = sorted(results, key=lambda result: order.index(result.property))
+    rows: list[tuple[str, ...]] = [("property", "cases", "worst error", "allowance", "in", "result")]
+    for name, group in groupby(by_property, key=lambda result: result.property):
+        each = list(group)
+        top = max(each, key=lambda r: (not r.ok, share(r.error, r.allowance)))
+        exact = "exact" if top.ok else "-"
+        figures = [f"{n:.1e}" if top.allowance else exact for n in (top.error, top.allowance)]
+        where = printable(top.preset) if top.allowance or not top.ok else "all"
+        cases = str(sum(result.cases for result in each))
+        rows.append((name, cases, *figures, where, "ok" if top.ok else "FAILED"))
+    return rows
+
+
+def columns(rows: list[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def render(report: Report) -> str:
+    lines = [*columns(property_rows(report.properties)), ""] if report.properties else []
+    lines.append(headline(report))
+    for label, text in facts(report):
+        margin = f"  {label:<16}"
+        if label == "repeat":  # A wrapped command cannot be pasted.
+            lines.append(margin + text)
+        else:
+            indents = {"initial_indent": margin, "subsequent_indent": " " * len(margin)}
+            lines += textwrap.wrap(text, WIDTH, **indents)  # type: ignore[arg-type]
+    return "\n".join(lines)
