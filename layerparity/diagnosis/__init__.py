@@ -30,7 +30,7 @@ def diagnose(pair: Pair, outcomes: list[Outcome]) -> Report:
     first = failures[0]
     if first.step in ("statistics", "gradients"):
         return behaviours.learning(pair, first)
-    if random := behaviours.randomness(pair, pair.space.arrays(first.case)):
+    if (random := behaviours.randomness(pair, pair.space.arrays(first.case))) is not None:
         return random
     if pair.space.lengths:
         unpadded = (pair.run(_unpadded(pair, outcome.case)) for outcome in failures[:8])
@@ -66,6 +66,10 @@ def _unpadded(pair: Pair, case: Case) -> Case:
 
 def _from_values(pair: Pair, arrays: Arrays, gap: Gap) -> Report:
     reference, port = align(pair.sides, arrays)
+    finished = [bool(t.calls) and t.calls[-1].layer is t.side.model for t in (reference, port)]
+    if not all(finished) and "raised" not in gap.output:
+        evidence = "a side could not be run layer by layer, so no layer can be named"
+        return Report("different", cause="unknown", evidence=evidence)
     scene = Scene(reference, port, gap)
     finding = next(filter(None, (cause(scene) for cause in CAUSES)), UNKNOWN)
     outputs = [side(arrays).get(gap.output) for side in pair.sides] if not gap.problem else [None] * 2

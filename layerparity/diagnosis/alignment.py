@@ -70,7 +70,7 @@ class Track:
         self.side, self.arrays, self.floor = side, arrays, rounding_floor(floor_types)
         self.calls = record(side, arrays)
         noise = self._noise()
-        self.inputs, self.outputs = (
+        self.inputs, self.outputs, self.steps = (
             {
                 call: [
                     self.value(array, noise.get(f"{call.key}{part}{index}", 0), call)
@@ -78,10 +78,11 @@ class Track:
                 ]
                 for call in self.calls
             }
-            for part in ("inputs", "outputs")
+            for part in ("inputs", "outputs", "steps")
         )
         # Outputs first, so that a value is credited to the layer that made it.
-        self.values = [v for part in (self.outputs, self.inputs) for vs in part.values() for v in vs]
+        parts = (self.outputs, self.inputs, self.steps)
+        self.values = [value for part in parts for values in part.values() for value in values]
         self.pool = Pool(self.values)
 
     def value(self, array: Array, noise: float = 0, call: Call | None = None) -> Value:
@@ -95,11 +96,6 @@ class Track:
 
     def is_shared(self, value: Value) -> bool:
         return self.other.pool.find(value) is not None
-
-    @cached_property
-    def own_pool(self) -> Pool:
-        """What this side computes and the other does not."""
-        return Pool(v for v in self.values if not v.is_constant and not self.is_shared(v))
 
     @cached_property
     def lost(self) -> list[Call]:
@@ -122,6 +118,17 @@ class Track:
         end = self.calls.index(call) if call else len(self.calls)
         return [earlier for earlier in self.calls[:end] if earlier.is_leaf and earlier.outputs][::-1]
 
+    def lead_up(self) -> list[Value]:
+        """The values from the last layers before the site up to the site's result, in order."""
+        end = self.calls.index(self.site) if self.site else len(self.calls) - 1
+        start = self.calls.index(earlier[-1]) if (earlier := self.before(self.site)[:2]) else 0
+        values = [
+            value
+            for call in self.calls[start : end + 1]
+            for value in self.steps[call] + self.inputs[call][:1] * call.is_leaf + self.outputs[call][:1]
+        ]
+        return [*(v for call in self.calls[-1:] if not earlier for v in self.inputs[call]), *values]
+
     def rerun(self, patch: Patch, through: Call) -> Iterator[Value]:
         """What the side computes under `patch`, from its site to a little past `through`."""
         start, limit = self.calls.index(self.site or through), self.calls.index(through) + HORIZON
@@ -133,7 +140,8 @@ class Track:
 
     def heals(self, patch: Patch, through: Call) -> bool:
         """Whether, under `patch`, this side reaches a value that only the other side had."""
-        targets = Pool(v for call in self.other.lost for v in self.other.outputs[call])
+        theirs = self.other
+        targets = Pool(v for call in theirs.lost for v in theirs.outputs[call] + theirs.steps[call])
         return any(
             targets.find(value) and not self.pool.find(value) for value in self.rerun(patch, through)
         ) or (not self.other.lost and self._ends_alike(patch))
@@ -175,7 +183,7 @@ class Track:
             return {
                 f"{call.key}{part}{index}": array
                 for call in calls
-                for part in ("inputs", "outputs")
+                for part in ("inputs", "outputs", "steps")
                 for index, array in enumerate(getattr(call, part))
             }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from layerparity.diagnosis.alignment import Track, align
+from layerparity.diagnosis.alignment import Track, align, only_moves
 from layerparity.diagnosis.scene import is_kind
 from layerparity.diagnosis.trace import Call, record
 from layerparity.pairs.learning import GRADIENT, STATISTICS
@@ -80,16 +80,18 @@ def lengths(pair: Pair, outcome: Outcome) -> Report:
 def _first_leak(
     tracks: tuple[Track, Track], leaking: int, batched: list[Call], item: int
 ) -> list[str | None]:
-    track, names = tracks[leaking], [None, None]
+    """Both sides' names for it. Alone, the item has the same values on both, which links them."""
+    track, leaked = tracks[leaking], False
     in_batch = {call.key: call.outputs for call in batched}
     for call in track.calls:
         for value, array in zip(track.outputs[call][:1], in_batch.get(call.key, ()), strict=False):
-            if distance(value.array, _item_of(array, item, value.array.shape)) > 4 * value.allowance:
-                twin = track.other.pool.find(value)
-                names[leaking] = track.name(call)  # type: ignore[call-overload]
-                names[1 - leaking] = twin and twin.call and track.other.name(twin.call)  # type: ignore[call-overload]
-                return list(names)
-    return list(names)
+            apart = distance(value.array, _item_of(array, item, value.array.shape))
+            leaked |= apart > 4 * value.allowance
+            twin = track.other.pool.find(value) if leaked and not only_moves(call) else None
+            if twin and twin.call:
+                names = {track: track.name(call), track.other: track.other.name(twin.call)}
+                return [names[each] for each in tracks]
+    return [None, None]
 
 
 def _item_of(array: Array, item: int, shape: tuple[int, ...]) -> Array | None:

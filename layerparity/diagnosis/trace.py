@@ -14,10 +14,11 @@ from weight_transfer.running.frameworks import (
     is_tensor,
     library_classes,
     own_weights,
+    sublayers,
     to_numpy,
     to_tensor_like,
 )
-from weight_transfer.running.intercept import intercept, layer_by_layer
+from weight_transfer.running.intercept import each_result, intercept, layer_by_layer
 from weight_transfer.running.outputs import tensors_in
 from weight_transfer.running.side import Arrays, Side
 
@@ -35,6 +36,8 @@ class Call:
     inputs: list[Array]
     outputs: list[Array]
     is_leaf: bool = True
+    # Results of plain functions, such as F.relu, since the call before this one finished.
+    steps: list[Array] = field(default_factory=list)
 
     @property
     def is_fused_activation(self) -> bool:
@@ -57,13 +60,22 @@ class _Enough(BaseException):
 
 
 def record(side: Side, arrays: Arrays, patch: Patch | None = None, limit: int = -1) -> list[Call]:
-    """Calls in the order they finish, up to `limit` or an error. The last is the whole side's."""
-    patch = patch or Patch()
-    recorder = _Recorder(patch, limit)
-    with suppress(Exception, _Enough), patch.context(), layer_by_layer(), intercept(recorder.handle):
-        outputs = list(side(arrays).values())
-        whole = Call((0, 0, False), side.model, side.model, _floats(arrays), _floats(outputs), False)
-        recorder.calls.append(whole)
+    """Calls in the order they finish, up to `limit` or an error. The last is the whole side's.
+
+    Only an unpatched run records steps, which slow it down.
+    """
+    recorder = _Recorder(patch or Patch(), limit)
+    whole = Call((0, 0, False), side.model, side.model, recorder.floats(arrays), [], is_leaf=False)
+    with (
+        suppress(Exception, _Enough),
+        recorder.patch.context(),
+        layer_by_layer(),
+        side.prepared(),
+    ):
+        tensors = side.tensors(arrays)
+        with intercept(recorder.handle), nullcontext() if patch else each_result(recorder.observe):
+            outputs = side.forward(tensors)
+        recorder.finish(whole, list(outputs.values()))
     return recorder.calls
 
 
@@ -73,6 +85,17 @@ class _Recorder:
         self.calls: list[Call] = []
         self.running: list[Any] = []
         self.counts: Counter[int] = Counter()
+        self.steps: list[Array] = []
+        self.copying = False
+
+    def floats(self, nested: Any) -> list[Array]:
+        # Copying a tensor calls torch functions too, which are no steps of the model.
+        with attribute_set(self, "copying", True):
+            return [to_numpy(t) for t in tensors_in(nested) if "float" in dtype_of(t).name]
+
+    def observe(self, result: Any) -> None:
+        if not (self.copying or (self.running and _is_opaque(self.running[-1]))):
+            self.steps += [array for array in self.floats(result)[:1] if array.ndim > 1]
 
     def handle(self, layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if self.running and "RNN" in library_classes(self.running[-1]):
@@ -84,15 +107,15 @@ class _Recorder:
             if (change := self.patch.on_input) and args:
                 args = (_replaced(args[0], change), *args[1:])
         owner = next(filter(_is_keras_builtin, self.running), layer)
-        call = Call(key, layer, owner, _floats([args, kwargs]), [])
+        call = Call(key, layer, owner, self.floats([args, kwargs]), [])
         before = len(self.calls)
         fused = _has_fused_activation(layer)
         activation = layer.activation if fused else None
 
         def activate(linear: Any) -> Any:
             nonlocal call
-            linear = self._finish(call, linear)
-            call = Call((*key[:2], True), layer, owner, _floats(linear), [])
+            linear = self.finish(call, linear)
+            call = Call((*key[:2], True), layer, owner, self.floats(linear), [])
             return activation(linear)  # type: ignore[misc]
 
         self.running.append(layer)
@@ -102,21 +125,17 @@ class _Recorder:
         finally:
             self.running.pop()
         call.is_leaf = fused or len(self.calls) == before
-        return self._finish(call, output)
+        return self.finish(call, output)
 
-    def _finish(self, call: Call, output: Any) -> Any:
+    def finish(self, call: Call, output: Any) -> Any:
         if call.key == self.patch.key and (change := self.patch.on_output):
             given = call.inputs[0] if call.inputs else None
             output = _replaced(output, lambda y: change(y if given is None else given, y))
-        call.outputs = _floats(output)
+        call.outputs, call.steps, self.steps = self.floats(output), self.steps, []
         self.calls.append(call)
         if len(self.calls) == self.limit:
             raise _Enough
         return output
-
-
-def _floats(nested: Any) -> list[Array]:
-    return [to_numpy(t) for t in tensors_in(nested) if "float" in dtype_of(t).name]
 
 
 def _replaced(nested: Any, change: Callable[[Array], Array]) -> Any:
@@ -135,9 +154,15 @@ def _replaced(nested: Any, change: Callable[[Array], Array]) -> Any:
 
 
 def _is_keras_builtin(layer: Any) -> bool:
-    classes = library_classes(layer)
-    is_own = classes[0] == type(layer).__name__ and type(layer).__module__.startswith(("keras", "tf_keras"))
-    return framework_of(layer) != "torch" and is_own and "Model" not in classes
+    package = type(layer).__module__.partition(".")[0]
+    return package in ("keras", "tf_keras") and "Model" not in library_classes(layer)
+
+
+def _is_opaque(layer: Any) -> bool:
+    """A framework's own layer, whose inner steps the other side would not mirror."""
+    if type(layer).__module__.startswith("torch."):
+        return not sublayers(layer)
+    return _is_keras_builtin(layer) and "Lambda" not in library_classes(layer)
 
 
 def _has_fused_activation(layer: Any) -> bool:

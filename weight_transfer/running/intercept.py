@@ -35,6 +35,49 @@ def intercept(handler: Handler) -> Iterator[None]:
 
 
 @contextmanager
+def each_torch_function(handler: Callable[[Callable[..., Any], Any, Any], Any]) -> Iterator[None]:
+    """Send each torch function call through `handler(function, args, kwargs)`."""
+    if "torch" not in sys.modules:
+        yield
+        return
+    from torch.overrides import TorchFunctionMode
+
+    class Mode(TorchFunctionMode):
+        def __torch_function__(
+            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return handler(function, args, kwargs or {})
+
+    with Mode():
+        yield
+
+
+@contextmanager
+def each_result(observe: Callable[[Any], None]) -> Iterator[None]:
+    """Show `observe` the result of every torch function and eager TensorFlow op."""
+
+    def in_torch(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        observe(result := function(*args, **kwargs))
+        return result
+
+    def in_tensorflow(
+        op_type: str, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if graph is None and op_type != "ReadVariableOp":
+            observe(outputs)
+
+    with ExitStack() as undo:
+        undo.enter_context(each_torch_function(in_torch))
+        if "tensorflow" in sys.modules:
+            # The hook behind tf.debugging.enable_check_numerics. It has no public name.
+            from tensorflow.python.framework import op_callbacks
+
+            op_callbacks.add_op_callback(in_tensorflow)
+            undo.callback(op_callbacks.remove_op_callback, in_tensorflow)
+        yield
+
+
+@contextmanager
 def layer_by_layer() -> Iterator[None]:
     """Switch off the fused and compiled paths that run a model without calling its layers."""
     with ExitStack() as undo:

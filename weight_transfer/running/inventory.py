@@ -68,7 +68,8 @@ class Inventory:
         for live, found in self._buffers:
             live.update(found)
         for variable, array in self._found.values():
-            wanted = weights_too or is_state(variable)
+            # Resetting a Keras seed after each run would make its dropout look repeatable.
+            wanted = weights_too or (is_state(variable) and array.dtype.kind != "u")
             if wanted and to_numpy(variable).tobytes() != array.tobytes():
                 assign(variable, array)
 

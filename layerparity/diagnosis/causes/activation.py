@@ -97,21 +97,18 @@ def _class_name(call: Call) -> str:
 
 
 def _last_shared(track: Track) -> list[Value]:
-    """What an activation at the site may have been given: a residual sum shows only as an input."""
-    given = track.inputs[track.site][:1] if track.site else []
-    made = [track.outputs[call][0] for call in track.before(track.site)[:2]]
-    return [value for value in given + made if track.is_shared(value)]
+    """What an activation before or at the site may have been given, latest first."""
+    shared = {value.array.tobytes(): value for value in track.lead_up() if track.is_shared(value)}
+    return list(shared.values())[::-1][:4]
 
 
 def _identify(track: Track) -> str | None:
-    """The function that turns a shared value into the first that is this side's own."""
-    if track.site is None:
-        return None
-    first = Pool(v for v in track.inputs[track.site][:1] + track.outputs[track.site][:1])
+    """The function that turns a shared value into one that is this side's own."""
+    own = [value for value in track.lead_up() if not track.is_shared(value)]
+    first = Pool(own[:12])
     for given in _last_shared(track):
         for name, function in _FUNCTIONS.items() if first.by_size[given.array.size] else ():
-            result = Value(function(given.array.astype(np.float64)), given.allowance)
-            if (match := first.find(result)) and not track.is_shared(match):
+            if first.find(Value(function(given.array.astype(np.float64)), given.allowance)):
                 return name
     return None
 

@@ -27,9 +27,9 @@ def padding(scene: Scene) -> Finding | None:
         for shift in islice(product(steps, repeat=len(axes)), 27):
             patch = Patch(site.key, on_input=partial(np.roll, shift=shift, axis=axes))
             for ours in islice(track.rerun(patch, site), 5):
-                if ours.array.shape == site.outputs[0].shape and any(
-                    _agree_inside(ours, other, axes) for other in theirs
-                ):
+                untouched = track.pool.find(ours) and track.is_shared(ours)
+                from_site = ours.array.shape == site.outputs[0].shape and not untouched
+                if from_site and any(_agree_inside(ours, other, axes) for other in theirs):
                     return _finding(scene, shifted=any(shift))
     return None
 
@@ -53,8 +53,8 @@ def _spatial_axes(call: Call) -> tuple[int, ...]:
 def _first_own_values(track: Track) -> list[Value]:
     if not track.lost:  # All it computes is shared, so the other side can only have more frames.
         return [v for call in track.before(None)[:1] for v in track.outputs[call]]
-    given = [v for v in track.inputs[track.lost[0]][:1] if not track.is_shared(v)]
-    return given + [track.outputs[call][0] for call in track.lost[:3]]
+    own = [value for value in track.lead_up() if not track.is_shared(value)]
+    return own[:6] + [track.outputs[call][0] for call in track.lost[:3]]
 
 
 def _agree_inside(ours: Value, theirs: Value, axes: tuple[int, ...]) -> bool:
