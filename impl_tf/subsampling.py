@@ -9,6 +9,7 @@ import tensorflow as tf
 from conformer_spec import Spec, refusals
 from conformer_spec.stamp import STAMP_KEY, read_stamp, stamp
 from impl_tf.stage import ConvStage, zero_past
+from impl_tf.tuning import Pieces
 
 
 @keras.saving.register_keras_serializable(package="layerparity")
@@ -29,6 +30,7 @@ class ConvSubsampling(keras.Model):
             self.stages.append(ConvStage(spec, stage, columns, channels, **options))
             columns, channels = self.stages[-1].out_columns, stage.out_channels
         self.flat_width = columns * channels
+        self.width = spec.projection or self.flat_width
         self.projection = None
         if spec.projection:
             self.projection = keras.layers.Dense(
@@ -38,6 +40,7 @@ class ConvSubsampling(keras.Model):
         self.min_length = 1
         for built in reversed(self.stages):
             self.min_length = built.fewest_frames(self.min_length)
+        self.pieces = Pieces(self._subsample, self.stages, self.min_length, self.width)
         self.built = True
 
     def __call__(self, x: Any, lengths: Any = None, **kwargs: Any) -> tuple[tf.Tensor, tf.Tensor]:
@@ -56,10 +59,12 @@ class ConvSubsampling(keras.Model):
         lengths = None if lengths is None else tf.cast(lengths, tf.int32)
         if not tf.executing_eagerly():
             x = self._checked_in_graph(x, lengths)
-        return self._subsample(x, lengths, training)
+        if training:  # Batch norm needs every frame at once, and gradients keep them all anyway.
+            return self._subsample(x, lengths, training)
+        return self.pieces.run(x, lengths)
 
     def _subsample(
-        self, x: tf.Tensor, lengths: tf.Tensor | None, training: bool
+        self, x: tf.Tensor, lengths: tf.Tensor | None, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
         if lengths is not None:
             x = zero_past(x, lengths)
@@ -81,7 +86,7 @@ class ConvSubsampling(keras.Model):
         batch, frames, _ = x.shape
         for stage in self.stages:
             frames = None if frames is None else stage.frames(frames)
-        shape = (batch, frames, self.spec.projection or self.flat_width)
+        shape = (batch, frames, self.width)
         return keras.KerasTensor(shape, self.compute_dtype), keras.KerasTensor((batch,), "int32")
 
     def _check(self, x: Any, lengths: Any) -> None:
@@ -114,7 +119,9 @@ class ConvSubsampling(keras.Model):
             with tf.control_dependencies(passed):
                 passed = [tf.raw_ops.Assert(condition=holds, data=[message])]
         with tf.control_dependencies(passed):
-            return tf.identity(x)
+            # XLA and LiteRT drop assertions, but they too refuse a range that runs backward.
+            spare = tf.size(tf.range(tf.identity(time) - self.min_length))
+        return tf.ensure_shape(tf.reshape(x, (batch, spare + self.min_length, x.shape[2])), x.shape)
 
     def get_config(self) -> dict[str, Any]:
         return {**keras.Layer.get_config(self), STAMP_KEY: stamp(self.spec)}

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from conformer_spec import Spec, refusals
 from impl_torch.stage import ConvStage, real_frames
+from impl_torch.tuning import Pieces, in_fastest_format
 
 
 class ConvSubsampling(nn.Module):
@@ -30,19 +31,23 @@ class ConvSubsampling(nn.Module):
         self.min_length = 1
         for built in reversed(stages):
             self.min_length = built.fewest_frames(self.min_length)
+        self.pieces = Pieces(stages, self.min_length)
 
     def forward(
         self, x: Tensor, lengths: Tensor | Sequence[int] | None = None
     ) -> tuple[Tensor, Tensor]:
         lengths = None if lengths is None else torch.as_tensor(lengths, device=x.device)
         self._check(x, lengths)
-        return self._subsample(x, None if lengths is None else lengths.long())
+        lengths = None if lengths is None else lengths.long()
+        if self.pieces.suit(self, x):
+            return self.pieces.run(self._subsample, x, lengths)
+        return self._subsample(x, lengths)
 
     def _subsample(self, x: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
         if lengths is not None:
             # Selected, not multiplied: 0 * NaN is NaN, in the gradients too.
             x = torch.where(real_frames(lengths, x.shape[1])[:, :, None], x, 0)
-        x = x.unsqueeze(1) if self.spec.layout == "image" else x.transpose(1, 2).unsqueeze(3)
+        x = in_fastest_format(x.unsqueeze(3 if self.spec.layout == "image" else 2).permute(0, 3, 1, 2))
         for stage in self.stages:
             x, lengths = stage(x, lengths)
         x = x.permute((0, 2, 1, 3) if self.spec.flatten == "channel" else (0, 2, 3, 1)).flatten(2)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from layerparity.diagnosis import behaviours
 from layerparity.diagnosis.alignment import Track, align
-from layerparity.diagnosis.causes import CAUSES
+from layerparity.diagnosis.causes import CONFIRMED, LIKELY
 from layerparity.diagnosis.figures import heat_map, layer_errors
 from layerparity.diagnosis.scene import Finding, Scene
 from layerparity.pairs.pair import Outcome, Pair
@@ -18,6 +18,12 @@ from weight_transfer.running.side import Arrays
 ROOMY = 100_000
 # An error this many times its allowance shows plainly in every later layer.
 PLAIN = 100
+BLIND_SEARCH = 12
+UNSEEN = Finding(
+    "unknown",
+    "one side has no layers to look into, and no known cause explains the difference",
+    "check a smaller part of each side, to narrow it down",
+)
 UNKNOWN = Finding(
     "unknown",
     "all before this layer agrees, and no known cause explains the difference",
@@ -71,7 +77,7 @@ def _from_values(pair: Pair, arrays: Arrays, gap: Gap) -> Report:
         evidence = "a side could not be run layer by layer, so no layer can be named"
         return Report("different", cause="unknown", evidence=evidence)
     scene = Scene(reference, port, gap)
-    finding = next(filter(None, (cause(scene) for cause in CAUSES)), UNKNOWN)
+    finding = _explained(scene)
     outputs = [side(arrays).get(gap.output) for side in pair.sides] if not gap.problem else [None] * 2
     return Report(
         "different",
@@ -85,8 +91,29 @@ def _from_values(pair: Pair, arrays: Arrays, gap: Gap) -> Report:
     )
 
 
+def _explained(scene: Scene) -> Finding:
+    if found := next(filter(None, (cause(scene) for cause in (*CONFIRMED, *LIKELY))), None):
+        return found
+    # Where one side shows nothing of its inside, any layer of the other may be the first.
+    for track in (track for track in scene.tracks if _is_closed(track.other)):
+        lost = track.lost
+        for start in range(1, min(len(lost), BLIND_SEARCH)):
+            track.lost = lost[start:]
+            if found := next(filter(None, (cause(scene) for cause in CONFIRMED)), None):
+                return found
+        track.lost = lost
+        return UNSEEN
+    return UNKNOWN
+
+
+def _is_closed(track: Track) -> bool:
+    return len(track.calls) == 1 and not track.calls[0].steps
+
+
 def _blamed(track: Track, finding: Finding) -> str | None:
     """With no site, all that this side computes is shared, and the two part after its last layer."""
+    if finding is UNSEEN and len(track.before(None)) != 1:
+        return None
     named = [call for call in finding.calls if call in track.calls]
     calls = [*named, *track.lost[:1], *track.before(None)[:1], *track.calls[-1:]]
     return track.name(calls[0]) if calls else None

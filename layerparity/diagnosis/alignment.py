@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice, permutations
 
 import numpy as np
 
-from layerparity.diagnosis.trace import Call, Key, Patch, record
+from layerparity.diagnosis.trace import Call, Key, Patch, is_kind, record
 from layerparity.pairs.arranged import ArrangedSide
 from weight_transfer.running.frameworks import Array
 from weight_transfer.running.noise_rule import (
@@ -50,6 +51,16 @@ class Value:
             and self.apart(other) <= allowed
         )
 
+    def is_layout_of(self, other: "Value") -> bool:
+        """Stricter than `matches`: one is the other with its axes in another order, or merged."""
+        allowed = 2 * max(self.allowance, other.allowance)
+        return any(
+            distance(a.transpose(order).ravel(), b.ravel()) <= allowed
+            for a, b in permutations((self.array.squeeze(), other.array.squeeze()))
+            for order in islice(permutations(range(a.ndim)), 120)
+            if a.ndim > b.ndim or a.transpose(order).shape == b.shape
+        )
+
 
 class Pool:
     def __init__(self, values: Iterable[Value]) -> None:
@@ -57,8 +68,9 @@ class Pool:
         for value in values:
             self.by_size[value.array.size].append(value)
 
-    def find(self, value: Value) -> Value | None:
-        return next((v for v in self.by_size[value.array.size] if value.matches(v)), None)
+    def find(self, value: Value, in_order: bool = False) -> Value | None:
+        matching = (other for other in self.by_size[value.array.size] if value.matches(other))
+        return next((other for other in matching if not in_order or value.is_layout_of(other)), None)
 
 
 class Track:
@@ -66,10 +78,10 @@ class Track:
 
     other: "Track"
 
-    def __init__(self, side: ArrangedSide, arrays: Arrays, floor_types: Iterable[np.dtype]) -> None:
-        self.side, self.arrays, self.floor = side, arrays, rounding_floor(floor_types)
+    def __init__(self, side: ArrangedSide, arrays: Arrays, floor: float, repeatable: bool) -> None:
+        self.side, self.arrays, self.floor = side, arrays, floor
         self.calls = record(side, arrays)
-        noise = self._noise()
+        noise = self._noise() if repeatable else {}
         self.inputs, self.outputs, self.steps = (
             {
                 call: [
@@ -94,8 +106,12 @@ class Track:
             return getattr(call.layer, "__name__", type(call.layer).__name__)
         return self.side.inventory.name(call.owner)
 
-    def is_shared(self, value: Value) -> bool:
-        return self.other.pool.find(value) is not None
+    def is_shared(self, value: Value, in_order: bool = False) -> bool:
+        return self.other.pool.find(value, in_order) is not None
+
+    def result_is_shared(self, call: Call) -> bool:
+        """A kernel in the wrong order can give the right values in the wrong places."""
+        return self.is_shared(self.outputs[call][0], in_order=is_kind(call, "Conv", "Linear", "Dense"))
 
     @cached_property
     def lost(self) -> list[Call]:
@@ -103,7 +119,7 @@ class Track:
         unshared = [
             call
             for call in self.calls
-            if call.outputs and not self.is_shared(self.outputs[call][0]) and not only_moves(call)
+            if call.outputs and not self.result_is_shared(call) and not only_moves(call)
             if not (self.outputs[call][0].is_constant and self._other_has_constant(call))
         ]
         first = next((i for i, call in enumerate(unshared) if not self._rejoins(call)), None)
@@ -117,6 +133,12 @@ class Track:
         """The leaf calls that finished before `call`, latest first."""
         end = self.calls.index(call) if call else len(self.calls)
         return [earlier for earlier in self.calls[:end] if earlier.is_leaf and earlier.outputs][::-1]
+
+    def maker_of(self, value: Value) -> Call | None:
+        """The layer that made `value`, or, where a plain function did, the last before it."""
+        if value.call and any(value is output for output in self.outputs[value.call]):
+            return value.call
+        return next((call for call in self.before(value.call) if not only_moves(call)), None)
 
     def lead_up(self) -> list[Value]:
         """The values from the last layers before the site up to the site's result, in order."""
@@ -143,7 +165,8 @@ class Track:
         theirs = self.other
         targets = Pool(v for call in theirs.lost for v in theirs.outputs[call] + theirs.steps[call])
         return any(
-            targets.find(value) and not self.pool.find(value) for value in self.rerun(patch, through)
+            targets.find(value, True) and not self.pool.find(value, True)
+            for value in self.rerun(patch, through)
         ) or (not self.other.lost and self._ends_alike(patch))
 
     def _ends_alike(self, patch: Patch) -> bool:
@@ -162,13 +185,13 @@ class Track:
         later = self.calls[self.calls.index(call) + 1 :]
         for consumer in later[:1]:
             fed = consumer.inputs and np.array_equal(consumer.inputs[0], call.outputs[0])
-            if fed and consumer.outputs and self.is_shared(self.outputs[consumer][0]):
+            if fed and consumer.outputs and self.is_shared(self.outputs[consumer][0], True):
                 return True
         rng = np.random.default_rng(0)
         disturb = Patch(call.key, on_output=lambda _, y: y * rng.uniform(0.5, 1.5, y.shape) + 0.1)
         disturbed: dict[Key, Call] = {c.key: c for c in record(self.side, self.arrays, disturb)}
         return any(
-            distance(value.array, array) > value.allowance and self.is_shared(value)
+            distance(value.array, array) > value.allowance and self.is_shared(value, True)
             for usual in later
             if usual.key in disturbed
             for value, array in zip(
@@ -201,7 +224,11 @@ def only_moves(call: Call) -> bool:
     return call.outputs[0].size >= call.inputs[0].size and np.array_equal(given, made)
 
 
-def align(sides: tuple[ArrangedSide, ArrangedSide], arrays: Arrays) -> tuple[Track, Track]:
-    reference, port = (Track(side, arrays, [s.dtype for s in sides]) for side in sides)
+def align(
+    sides: tuple[ArrangedSide, ArrangedSide], arrays: Arrays, repeatable: bool = True
+) -> tuple[Track, Track]:
+    """Noise is measured by running again, which means nothing for a side that is random."""
+    floor = rounding_floor(side.dtype for side in sides)
+    reference, port = (Track(side, arrays, floor, repeatable) for side in sides)
     reference.other, port.other = port, reference
     return reference, port

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from layerparity.diagnosis.alignment import Track, align, only_moves
-from layerparity.diagnosis.scene import is_kind
-from layerparity.diagnosis.trace import Call, record
+from layerparity.diagnosis.alignment import Pool, Track, Value, align, only_moves
+from layerparity.diagnosis.trace import Call, is_kind, record
 from layerparity.pairs.learning import GRADIENT, STATISTICS
 from layerparity.pairs.pair import Outcome, Pair
 from layerparity.report import Report
@@ -17,11 +16,11 @@ from weight_transfer.running.side import Arrays
 
 def randomness(pair: Pair, arrays: Arrays) -> Report | None:
     """The first call that gives two answers to one input."""
-    tracks = align(pair.sides, arrays)
+    tracks = align(pair.sides, arrays, repeatable=False)
     for track in tracks:
         for call, again in zip(track.calls, record(track.side, arrays), strict=False):
             values = zip(track.outputs[call], again.outputs, strict=False)
-            if any(distance(value.array, array) > 4 * track.floor * np.abs(array).max(initial=0) for value, array in values):
+            if any(distance(value.array, array) > value.allowance for value, array in values):
                 names = {track: track.name(call), track.other: _dropout_opposite(track, call)}
                 return Report(
                     "different",
@@ -36,10 +35,11 @@ def randomness(pair: Pair, arrays: Arrays) -> Report | None:
 
 
 def _dropout_opposite(track: Track, call: Call) -> str | None:
-    other = track.other
-    for theirs in other.calls:
-        fed = zip(track.inputs[call][:1], other.inputs[theirs], strict=False)
-        if is_kind(theirs, "Dropout") and any(a.matches(b) for a, b in fed):
+    """The other side's dropout layer at this place, though it is switched off."""
+    other, earlier = track.other, track.before(call)[:1]
+    fed = Pool([*track.steps[call], *track.inputs[call], *(v for c in earlier for v in track.outputs[c])])
+    for theirs in reversed(other.calls):
+        if is_kind(theirs, "Dropout") and any(map(fed.find, other.inputs[theirs])):
             return other.name(theirs)
     return other.name(other.site) if other.site else None
 
@@ -81,23 +81,27 @@ def _first_leak(
     tracks: tuple[Track, Track], leaking: int, batched: list[Call], item: int
 ) -> list[str | None]:
     """Both sides' names for it. Alone, the item has the same values on both, which links them."""
-    track, leaked = tracks[leaking], False
-    in_batch = {call.key: call.outputs for call in batched}
-    for call in track.calls:
-        for value, array in zip(track.outputs[call][:1], in_batch.get(call.key, ()), strict=False):
-            apart = distance(value.array, _item_of(array, item, value.array.shape))
-            leaked |= apart > 4 * value.allowance
-            twin = track.other.pool.find(value) if leaked and not only_moves(call) else None
-            if twin and twin.call:
-                names = {track: track.name(call), track.other: track.other.name(twin.call)}
-                return [names[each] for each in tracks]
+    track = tracks[leaking]
+    in_batch = {call.key: call for call in batched}
+    for call in (call for call in track.calls if call.key in in_batch and not only_moves(call)):
+        padded = in_batch[call.key]
+        for value, array in zip(track.outputs[call][:1], padded.outputs, strict=False):
+            if _leaks(value, array, item) and track.is_shared(value):
+                # If it came in already, a plain function before this layer let it in.
+                for given, batch in zip(track.inputs[call][:1], padded.inputs, strict=False):
+                    value = given if _leaks(given, batch, item) and track.is_shared(given) else value
+                makers = {track: value, track.other: track.other.pool.find(value)}
+                calls = [(each, each.maker_of(makers[each] or value)) for each in tracks]
+                return [each.name(maker) if maker else None for each, maker in calls]
     return [None, None]
 
 
-def _item_of(array: Array, item: int, shape: tuple[int, ...]) -> Array | None:
-    if array.ndim != len(shape) or shape[:1] != (1,):
-        return None
-    return array[(slice(item, item + 1), *map(slice, shape[1:]))]
+def _leaks(alone: Value, batched: Array, item: int) -> bool:
+    shape = alone.array.shape
+    if batched.ndim != len(shape) or shape[:1] != (1,):
+        return False
+    block = batched[(slice(item, item + 1), *map(slice, shape[1:]))]
+    return distance(alone.array, block) > 4 * alone.allowance
 
 
 def learning(pair: Pair, outcome: Outcome) -> Report:

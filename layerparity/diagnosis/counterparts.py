@@ -63,15 +63,24 @@ class Counterparts:
     def kernels(self) -> tuple[Array, Array] | None:
         return self.with_defaults("kernel") if all("kernel" in v for v in self.values) else None
 
+    @property
+    def only_rows_moved(self) -> bool:
+        """A dense kernel's rows follow the order of its input, so this is about flattening."""
+        kernels = self.kernels
+        if self.ours.kind != "linear" or not kernels or kernels[0].ndim != 2:
+            return False
+        rows = [np.unique(kernel, axis=0) for kernel in kernels]
+        return "kernel" in self.differing and np.array_equal(*rows)
+
 
 def _close(a: Array, b: Array) -> bool:
     # Not exact, since a merged bias may have been summed in another precision.
     return np.allclose(a.astype(np.float64), b.astype(np.float64), rtol=1e-6, atol=1e-9)
 
 
-def _units(track: Track) -> list[tuple[Unit, Call]]:
+def _units(calls: list[Call]) -> list[tuple[Unit, Call]]:
     found: dict[tuple[int, str], tuple[Unit, Call]] = {}
-    for call in track.lost[:REACH]:
+    for call in calls:
         if framework_of(call.owner) and not call.is_fused_activation:
             whole = call.is_leaf or call.owner is not call.layer
             units = all_units(named_layers(call.owner)) if whole else units_of("", call.owner)
@@ -82,7 +91,9 @@ def _units(track: Track) -> list[tuple[Unit, Call]]:
 
 def suspects(scene: Scene) -> list[Counterparts]:
     """The pairs that belong to either side's site. Equal values decide a pair, then order."""
-    ours, theirs = _units(scene.reference), _units(scene.port)
+    ours = _units(scene.reference.lost[:REACH])
+    # The port may take values that are merely out of order for shared, and so be lost later.
+    theirs = _units(scene.port.lost[:REACH] + scene.port.before(scene.port.site)[:1])
     sites = {id(track.site.owner) for track in scene.tracks if track.site}
     pairs = []
     for unit, call in ours:
@@ -109,6 +120,7 @@ def heals_by_copying(scene: Scene, pairs: list[Counterparts]) -> bool:
             others = [pair.with_defaults(role)[1 - index] for role in pair.values[index]]
             fills += unit.filled_with(dict(zip(unit.roles, others, strict=True)))
         patch = Patch(context=partial(weights_set, native_values(fills)))
-        if track.heals(patch, pairs[-1].calls[index]):
+        last = max((p.calls[index] for p in pairs), key=track.calls.index)
+        if track.heals(patch, last):
             return True
     return False

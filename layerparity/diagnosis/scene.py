@@ -6,7 +6,6 @@ from typing import Any
 from layerparity.diagnosis.alignment import Track
 from layerparity.diagnosis.trace import Call
 from layerparity.report import Cause
-from weight_transfer.running.frameworks import library_classes
 from weight_transfer.running.noise_rule import Gap
 
 
@@ -31,14 +30,6 @@ class Finding:
     evidence: str
     fix: str
     calls: tuple[Call, ...] = ()
-
-
-def is_kind(call: Call | None, *words: str) -> bool:
-    """Whether the layer's class, or a framework class above it, has one of these in its name."""
-    if call is None or call.is_fused_activation or not call.is_leaf:
-        return False
-    names = [type(call.layer).__name__, *library_classes(call.layer)]
-    return any(word in name for name in names for word in words)
 
 
 def setting(layer: Any, *names: str) -> Any:

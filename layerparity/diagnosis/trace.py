@@ -44,6 +44,14 @@ class Call:
         return self.key[2]
 
 
+def is_kind(call: Call | None, *words: str) -> bool:
+    """Whether the layer's class, or a framework class above it, has one of these in its name."""
+    if call is None or call.is_fused_activation or not call.is_leaf:
+        return False
+    names = [type(call.layer).__name__, *library_classes(call.layer)]
+    return any(word in name for name in names for word in words)
+
+
 @dataclass(frozen=True)
 class Patch:
     """A change to one call. `context` holds for the whole run."""

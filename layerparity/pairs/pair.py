@@ -65,7 +65,7 @@ class Pair:
         self.notes: dict[str, None] = {}
         self.framing: Framing | None = None
         self.learning: Learning | None = None
-        self._settled = False
+        self._settled = self._has_failed = False
 
     @contextmanager
     def left_as_found(self) -> Iterator[None]:
@@ -77,7 +77,9 @@ class Pair:
                 side.inventory.restore(weights_too=True)
 
     def judge(self, view: Any = lambda side: side) -> Judge:
-        return judge_for(*self.sides, view, self.options.tolerance)
+        judge = judge_for(*self.sides, view, self.options.tolerance)
+        # Once one failure has survived every look, the rest only map out where it shows.
+        return replace(judge, looks=1) if self._has_failed else judge
 
     def run(self, case: Case) -> Outcome:
         arrays = self.space.arrays(case)
@@ -107,6 +109,7 @@ class Pair:
             outcome = replace(outcome, step=step, gaps=outcome.gaps + more)
             if outcome.failed:
                 break
+        self._has_failed |= outcome.failed
         return outcome
 
     def output_gaps(self, arrays: Arrays, expected: Outputs, actual: Outputs) -> list[Gap]:

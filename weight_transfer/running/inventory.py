@@ -8,8 +8,8 @@ from weight_transfer.running.frameworks import (
     Array,
     assign,
     framework_of,
-    is_torch_tensor,
     is_state,
+    is_torch_tensor,
     named_layers,
     to_numpy,
 )

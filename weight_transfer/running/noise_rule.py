@@ -149,6 +149,7 @@ class Judge:
     dtypes: tuple[np.dtype[Any], ...] = ()
     tolerance: float | None = None
     jolt: Callable[[np.random.Generator], AbstractContextManager[Any]] = lambda rng: nullcontext()
+    looks: int = SECOND_LOOKS
 
     def __call__(self, arrays: Arrays) -> list[Gap]:
         return self.weigh(arrays, self.reference(arrays), self.port(arrays))
@@ -158,7 +159,7 @@ class Judge:
         noise = dict(measured or {})
         gaps = self.gaps(expected, actual, noise)
         rng = np.random.default_rng(0)
-        for look in range(SECOND_LOOKS if self.tolerance is None else 0):
+        for look in range(self.looks if self.tolerance is None else 0):
             gap = worst(gaps)
             near = gap.ratio <= NEAR_MISS
             no_estimate_yet = (measured is None or gap.allowance == 0) and look < 2

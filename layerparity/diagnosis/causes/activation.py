@@ -3,13 +3,15 @@
 import math
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from layerparity.diagnosis.alignment import Pool, Track, Value
-from layerparity.diagnosis.scene import Finding, Scene, is_kind
-from layerparity.diagnosis.trace import Call, Patch
+from layerparity.diagnosis.alignment import Pool, Track, Value, only_moves
+from layerparity.diagnosis.scene import Finding, Scene
+from layerparity.diagnosis.trace import Call, Patch, is_kind
 from weight_transfer.running.frameworks import Array, attribute_set, framework_of
 
 Function = Callable[[Array], Array]
@@ -69,7 +71,7 @@ def activation(scene: Scene) -> Finding | None:
         call
         for track in scene.tracks
         if not (_is_activation(track.site) or _is_recurrent(track.site))
-        for call in track.before(track.site)[:1]
+        for call in [c for c in track.before(track.site) if not only_moves(c)][:1]
     ]
     return Finding(
         "activation",
@@ -132,6 +134,14 @@ def _current(track: Track, site: Call) -> str:
     return _class_name(site) if _is_activation(site) else NONE if _fed_alike(track) else "another"
 
 
+@contextmanager
+def _set_on_all(cells: list[Any], attribute: str, function: Any) -> Iterator[None]:
+    with ExitStack() as undo:
+        for cell in cells:
+            undo.enter_context(attribute_set(cell, attribute, function))
+        yield
+
+
 def _changes(
     track: Track, site: Call, identified: bool, theirs: str | None
 ) -> Iterator[tuple[str, Patch]]:
@@ -139,7 +149,8 @@ def _changes(
     if _is_recurrent(site) and (module := framework_of(site.layer)) not in (None, "torch"):
         activations = sys.modules[str(module)].activations
         for attribute, name in (("recurrent_activation", "sigmoid"), ("activation", "tanh"), ("activation", "relu")):
-            change = partial(attribute_set, site.layer.cell, attribute, activations.get(name))
+            cells = [call.layer.cell for call in track.lost if _is_recurrent(call)]
+            change = partial(_set_on_all, cells, attribute, activations.get(name))
             yield f"{name} as its {attribute}", Patch(context=change)
     names = [theirs] if theirs else list(_FUNCTIONS) if identified or _is_activation(site) else []
     for name in names:

@@ -41,7 +41,7 @@ def flatten_order(scene: Scene) -> Finding | None:
                 _FIX + ", or reorder the kernel's rows to match",
             )
     pairs = suspects(scene)
-    if pairs and all(pair.same_values for pair in pairs) and _rows_moved(pairs[0].kernels):
+    if pairs and all(pair.same_values for pair in pairs) and pairs[0].only_rows_moved:
         return Finding(
             "flatten-order",
             "the kernel has the same rows in an order that does not match how its input is "
@@ -60,9 +60,3 @@ def _laid_as(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
 
 def _equal(array: Array, value: Value) -> bool:
     return bool(np.abs(array - value.array).max() <= 100 * value.allowance)
-
-
-def _rows_moved(kernels: tuple[Array, Array] | None) -> bool:
-    if kernels is None or kernels[0].ndim != 2 or np.array_equal(*kernels):
-        return False
-    return np.array_equal(*(np.unique(kernel, axis=0) for kernel in kernels))

@@ -26,6 +26,8 @@ _FIX = (
 
 def kernel_layout(scene: Scene) -> Finding | None:
     pairs = [pair for pair in suspects(scene) if pair.differing]
+    if pairs and pairs[0].only_rows_moved:
+        return None
     if pairs and all(pair.same_values for pair in pairs) and heals_by_copying(scene, pairs):
         first = pairs[0]
         how = "in another gate order" if first.ours.kind in _GATES else "in another order"
@@ -36,10 +38,10 @@ def kernel_layout(scene: Scene) -> Finding | None:
         evidence = f"the port holds the same weights {how}; in the reference's order it agrees"
         return Finding("kernel-layout", evidence, _FIXES.get(first.ours.kind, _FIX), first.calls)
     # With a norm folded in, the values differ too. Making the usual mistakes still tells.
-    for track in scene.tracks if not all(pair.same_values for pair in pairs) else ():
+    for track in scene.tracks if not (pairs and all(p.same_values for p in pairs)) else ():
         for unit in units_of("", track.site.layer)[:1] if track.site and track.site.is_leaf else ():
             values = unit.read()
-            for name, changed in _mistakes(values["kernel"]) if unit.kind == "linear" else ():
+            for name, changed in _mistakes(values["kernel"]) if unit.kind == "linear" and "kernel" in values else ():
                 filled = native_values(unit.filled_with(values | {"kernel": changed}))
                 if track.heals(Patch(context=partial(weights_set, filled)), track.lost[0]):
                     return Finding("kernel-layout", f"the two agree with one kernel {name}", _FIX)

@@ -6,11 +6,18 @@ from functools import partial
 import numpy as np
 
 from layerparity.diagnosis.alignment import Track
-from layerparity.diagnosis.scene import Finding, Scene, is_kind
-from layerparity.diagnosis.trace import Call, Patch
+from layerparity.diagnosis.counterparts import suspects
+from layerparity.diagnosis.scene import Finding, Scene
+from layerparity.diagnosis.trace import Call, Patch, is_kind
 from weight_transfer.layers import units_of
 from weight_transfer.layers.unit import native_values
-from weight_transfer.running.frameworks import Array, attribute_set, framework_of, weights_set
+from weight_transfer.running.frameworks import (
+    Array,
+    attribute_set,
+    framework_of,
+    own_weights,
+    weights_set,
+)
 
 _EPSILON_NAMES = ("eps", "epsilon", "variance_epsilon")
 _USUAL_EPSILONS = (1e-3, 1e-5, 1e-6, 1e-12, 1.001e-5, 1e-4, 1e-7, 1e-8, 1e-2, 2e-5, 0.0)
@@ -81,6 +88,40 @@ def norm_statistics(scene: Scene) -> Finding | None:
                     (call,),
                 )
     return None
+
+
+def hand_written_norm(scene: Scene) -> Finding | None:
+    """A norm ignores the scale of its input, and at a large scale its epsilon no longer counts."""
+    large = []
+    for track in scene.tracks:
+        site = track.site
+        if not (site and _may_be_norm(site) and site.inputs and track.is_shared(track.inputs[site][0])):
+            return None
+        gain = 1e4 / (float(np.abs(site.inputs[0]).max()) or 1)
+        runs = [track.rerun(Patch(site.key, partial(np.multiply, gain * n)), site) for n in (1, 2)]
+        once, twice = (next(run, None) for run in runs)
+        if not (once and twice and once.matches(twice)):
+            return None
+        large.append(once)
+    if large[0].matches(large[1]):
+        return Finding(
+            "norm-epsilon",
+            "the two norms agree once the input is so large that epsilon no longer counts",
+            "use the reference's epsilon, on the same side of the square root",
+        )
+    if any(pair.differing for pair in suspects(scene)):
+        return None
+    return Finding(
+        "norm-statistics",
+        "both normalize one input with the same weights, by another mean or variance",
+        "take the statistics over the reference's axes and groups, with its n or n - 1",
+    )
+
+
+def _may_be_norm(call: Call) -> bool:
+    weights = own_weights(call.layer).values() if framework_of(call.layer) else ()
+    only_vectors = bool(weights) and all(len(weight.shape) == 1 for weight in weights)
+    return call.is_leaf and (is_kind(call, "Norm") or only_vectors)
 
 
 def _statistics(call: Call) -> dict[str, Array]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from layerparity.diagnosis.alignment import Track, Value
-from layerparity.diagnosis.scene import Finding, Scene, is_kind, setting
-from layerparity.diagnosis.trace import Call, Patch
+from layerparity.diagnosis.scene import Finding, Scene, setting
+from layerparity.diagnosis.trace import Call, Patch, is_kind
 from weight_transfer.running.frameworks import Array, framework_of
 
 WIDEST_EDGE = 16

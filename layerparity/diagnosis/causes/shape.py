@@ -13,7 +13,7 @@ _FIX = "give the port the reference's stride, window, slicing and output layout 
 
 def shape(scene: Scene) -> Finding | None:
     ours, theirs = scene.reference, scene.port
-    if ours.site and theirs.site and ours.site.is_leaf:
+    if ours.site and theirs.site and ours.site.is_leaf and theirs.site.is_leaf:
         sizes = {call.outputs[0].size for call in theirs.lost[:3]}
         ends_differ = (scene.gap.problem or "").startswith("shape")
         if ends_differ or not sizes & {call.outputs[0].size for call in ours.lost[:2]}:

@@ -1,7 +1,8 @@
 """Weights that were never loaded, or were changed."""
 
 from layerparity.diagnosis.counterparts import Counterparts, heals_by_copying, suspects
-from layerparity.diagnosis.scene import Finding, Scene, is_kind
+from layerparity.diagnosis.scene import Finding, Scene
+from layerparity.diagnosis.trace import is_kind
 
 _FIX = "load this layer's weights again; weight_transfer.transfer accounts for every tensor"
 

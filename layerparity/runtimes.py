@@ -1,0 +1,136 @@
+"""The ways in which a twin is compiled or exported, each as a function on arrays."""
+
+import io
+import tempfile
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from layerparity.twins import Framework
+from weight_transfer.running.frameworks import Array, dtype_of, to_numpy, to_torch
+
+# (x,) or (x, lengths) -> (outputs, lengths)
+Deployed = Callable[..., tuple[Array, Array]]
+
+
+def tf_function(twin: Any, with_lengths: bool = True, xla: bool = False) -> Any:
+    """One trace for any batch and time."""
+    import tensorflow as tf
+
+    def outputs(x: tf.Tensor, lengths: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
+        return dict(zip(("outputs", "out_lengths"), twin(x, lengths=lengths), strict=True))
+
+    signature = [
+        tf.TensorSpec((None, None, twin.spec.features), twin.compute_dtype, "x"),
+        tf.TensorSpec((None,), tf.int32, "lengths"),
+    ]
+    return tf.function(
+        outputs, input_signature=signature[: 1 + with_lengths], jit_compile=xla, autograph=False
+    )
+
+
+def write_saved_model(twin: Any, path: Path, with_lengths: bool = True) -> None:
+    import tensorflow as tf
+
+    # Only variables and a graph, so that loading needs neither Keras nor this package.
+    module = tf.Module()
+    module.weights = [variable.value for variable in twin.variables]
+    module.serve = tf_function(twin, with_lengths)
+    tf.saved_model.save(module, str(path), signatures=module.serve)
+
+
+def open_saved_model(path: Path) -> Deployed:
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(str(path))
+    return _on_arrays(lambda *inputs: loaded.serve(*inputs))
+
+
+def write_litert(twin: Any, path: Path, with_lengths: bool = True) -> None:
+    import tensorflow as tf
+
+    if twin.compute_dtype != "float32":
+        raise ValueError(f"LiteRT has no {twin.compute_dtype} convolution; choose another format")
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        write_saved_model(twin, Path(folder), with_lengths)
+        path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+
+
+def open_litert(path: Path) -> Deployed:
+    import tensorflow as tf
+
+    runner = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    return _on_arrays(lambda *inputs: runner(**dict(zip(("x", "lengths"), inputs, strict=False))))
+
+
+def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
+    import torch
+
+    spec, dtype = twin.spec, dtype_of(next(twin.parameters()))
+    time = spec.min_length + 8 * spec.factor
+    example = (to_torch(np.zeros((2, time, spec.features), dtype)), torch.full((2,), time))
+    free = torch.export.Dim.DYNAMIC
+    shapes = ({0: free, 1: free}, {0: free})
+    count = 1 + with_lengths
+    with torch.no_grad():
+        program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
+    torch.export.save(program, path)
+
+
+def open_exported(path: Path) -> Deployed:
+    import torch
+
+    return _in_torch(torch.export.load(path).module())
+
+
+def _on_arrays(function: Callable[..., Any]) -> Deployed:
+    def run(x: Array, *lengths: Array) -> tuple[Array, Array]:
+        result = function(x, *(array.astype(np.int32) for array in lengths))
+        return to_numpy(result["outputs"]), to_numpy(result["out_lengths"])
+
+    return run
+
+
+def _in_torch(module: Callable[..., Any]) -> Deployed:
+    import torch
+
+    def run(*arrays: Array) -> tuple[Array, Array]:
+        with torch.no_grad():
+            outputs, lengths = module(*map(to_torch, arrays))
+        return to_numpy(outputs), to_numpy(lengths)
+
+    return run
+
+
+def _compiled(twin: Any, with_lengths: bool) -> Deployed:
+    import torch
+
+    # All twins share one forward, and torch refuses to compile a function more than a few times.
+    torch.compiler.reset()
+    return _in_torch(torch.compile(twin, fullgraph=True, dynamic=True))
+
+
+def _through_file(
+    write: Callable[[Any, Path, bool], None], read: Callable[[Path], Deployed], name: str
+) -> Callable[[Any, bool], Deployed]:
+    def deploy(twin: Any, with_lengths: bool) -> Deployed:
+        with tempfile.TemporaryDirectory() as folder:
+            write(twin, Path(folder, name), with_lengths)
+            return read(Path(folder, name))
+
+    return deploy
+
+
+# Name -> (whose twin it takes, how to deploy that twin with or without lengths).
+RUNTIMES: dict[str, tuple[Framework, Callable[[Any, bool], Deployed]]] = {
+    "tf.function": ("tf", lambda twin, lengths: _on_arrays(tf_function(twin, lengths))),
+    "xla": ("tf", lambda twin, lengths: _on_arrays(tf_function(twin, lengths, xla=True))),
+    "savedmodel": ("tf", _through_file(write_saved_model, open_saved_model, "model")),
+    "litert": ("tf", _through_file(write_litert, open_litert, "model.tflite")),
+    "torch.compile": ("torch", _compiled),
+    "torch.export": ("torch", _through_file(write_exported, open_exported, "model.pt2")),
+}
+HALF_PRECISIONS = ("float16", "bfloat16")
