@@ -28,14 +28,21 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 }
 
 
+def _orthogonal(shape: tuple[int, ...], dtype: str) -> tf.Tensor:
+    """TensorFlow has no QR decomposition in bfloat16."""
+    return tf.cast(keras.initializers.Orthogonal()(shape, "float32"), dtype)
+
+
 def zero_past(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Zero each item from its length on. Selected, not multiplied: 0 * NaN is NaN."""
     return tf.where(_real_frames(x, lengths), x, tf.zeros((), x.dtype))
 
 
 def _real_frames(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    real = tf.range(tf.shape(x)[1]) < lengths[:, None]
-    return real[(..., *[None] * (x.shape.rank - 2))]
+    # The axes are added before comparing, because LiteRT cannot add one to booleans this way.
+    rest = [1] * (x.shape.rank - 2)
+    positions = tf.reshape(tf.range(tf.shape(x)[1]), (1, -1, *rest))
+    return positions < tf.reshape(lengths, (-1, 1, *rest))
 
 
 class ConvStage(keras.Layer):
@@ -63,7 +70,7 @@ class ConvStage(keras.Layer):
     def _make_conv(self, spec: Spec, channels: int) -> keras.Layer:
         stage, layers, flat = self.stage, keras.layers, spec.layout == "sequence"
         penalty = keras.regularizers.L2(spec.l2) if spec.l2 else None
-        initializer = "orthogonal" if spec.init == "orthogonal" else "glorot_uniform"
+        initializer = _orthogonal if spec.init == "orthogonal" else "glorot_uniform"
         kernel = "depthwise" if stage.depthwise else "kernel"
         options = {
             "kernel_size": stage.kernel,
@@ -117,7 +124,9 @@ class ConvStage(keras.Layer):
         else:
             x = self.conv(x)
         if isinstance(self.norm, MaskedBatchNorm):
-            real = _real_frames(x, self.frames(lengths)) if training and lengths is not None else None
+            real = (
+                _real_frames(x, self.frames(lengths)) if training and lengths is not None else None
+            )
             x = self.norm(x, real=real, training=training)
         elif self.norm is not None:
             x = self.norm(x)
@@ -137,7 +146,8 @@ class ConvStage(keras.Layer):
             x = zero_past(x, lengths)
         across = (0, 0) if self.layout == "sequence" else self.margins(columns)
         x = tf.pad(x, [(0, 0), in_time, across, (0, 0)], "REFLECT" if mirrored else "CONSTANT")
-        x.set_shape((None, None, columns + sum(across), channels))
+        if tf.is_tensor(in_time[0]):  # Such padding hides every size from LiteRT.
+            x = tf.reshape(x, (tf.shape(x)[0], -1, columns + sum(across), channels))
         return x
 
     def _pad_each_item(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
@@ -149,4 +159,5 @@ class ConvStage(keras.Layer):
             positions = tf.minimum(positions, 2 * (ends - 1) - positions)
         inside = tf.maximum(tf.minimum(positions, ends - 1), 0)
         picked = tf.gather(x, inside, batch_dims=1)
-        return tf.where(tf.equal(inside, positions)[..., None, None], picked, tf.zeros((), x.dtype))
+        moved = tf.expand_dims(tf.expand_dims(inside - positions, 2), 3)
+        return tf.where(tf.equal(moved, 0), picked, tf.zeros((), x.dtype))

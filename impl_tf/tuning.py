@@ -7,18 +7,18 @@ shape, which is what XLA and LiteRT need of a loop.
 
 import math
 from collections.abc import Callable, Sequence
-
-from functools import cached_property
+from functools import partial
+from typing import Any
 
 import tensorflow as tf
 
-from impl_tf.stage import ConvStage, zero_past
+from impl_tf.stage import ConvStage
 
 Subsample = Callable[[tf.Tensor, tf.Tensor | None], tuple[tf.Tensor, tf.Tensor]]
 
 # Values in the largest intermediate of one piece.
 PIECE_VALUES = 6_000_000
-# An item's last piece mostly repeats the one before, so there must be several before it.
+# Each item computes up to one piece more than it needs, so it must have several.
 FEWEST_PIECES = 4
 
 
@@ -37,54 +37,54 @@ class Pieces:
         self.overlap = math.ceil(max(self.field, min_length) / self.factor)
         self.frames = max(int(PIECE_VALUES / densest) // self.factor, 32 * self.overlap)
 
-    @cached_property
-    def _as_graph(self) -> Subsample:
-        """Only a graph updates the output in place. Eagerly, each piece would copy all of it."""
-        return tf.function(self._in_pieces, reduce_retracing=True, autograph=False)
-
     def run(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         longest_whole = FEWEST_PIECES * self.frames * self.factor
-        if x.shape[1] is not None and x.shape[1] <= longest_whole:
-            return self.subsample(x, lengths)
+        in_pieces, whole = (partial(way, x, lengths) for way in (self._in_pieces, self.subsample))
+        if x.shape[1] is None:
+            return tf.cond(tf.shape(x)[1] > longest_whole, in_pieces, whole)
+        return in_pieces() if x.shape[1] > longest_whole else whole()
+
+    def _in_pieces(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """Pieces tile the output's rows across items, so that joining them is the only copy."""
         batch, time = tf.unstack(tf.shape(x))[:2]
         ends = tf.fill([batch], time) if lengths is None else lengths
-        if tf.executing_eagerly():
-            return self._as_graph(x, ends)
-        if x.shape[1] is not None:
-            return self._in_pieces(x, ends)
-        return tf.cond(
-            time > longest_whole, lambda: self._in_pieces(x, ends), lambda: self.subsample(x, lengths)
-        )
-
-    def _in_pieces(self, x: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        batch, time = tf.unstack(tf.shape(x))[:2]
         frames, counts = time, ends
         for stage in self.stages:
             frames, counts = stage.frames(frames), stage.frames(counts)
-        per_item = (frames + self.frames - 1) // self.frames
-        size = (self.frames + 2 * self.overlap + 1) * self.factor
-        rows = tf.reshape(x, (batch * time, x.shape[2]))
+        rows, shape = batch * frames, (self.frames, self.width)
+        inputs = tf.reshape(x, (batch * time, x.shape[2]))
 
-        def add_piece(index: tf.Tensor, out: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            item = index // per_item
-            first = tf.minimum(index % per_item * self.frames, frames - self.frames)
-            dropped = tf.minimum(first, self.overlap)
-            start = (first - dropped) * self.factor
-            window = tf.gather(rows, item * time + tf.minimum(start + tf.range(size), time - 1))
-            # Shortened by whole factors only, so that SAME pads as it would the whole item.
-            left = tf.gather(ends, item) - start
-            left = tf.minimum(left, size - (size - left) % self.factor)
-            outputs, _ = self.subsample(window[None], tf.maximum(left, self.min_length)[None])
-            kept = tf.gather(outputs, dropped + tf.range(self.frames), axis=1)
-            kept = zero_past(kept, (tf.gather(counts, item) - first)[None])
-            places = item * frames + first + tf.range(self.frames)
-            return index + 1, tf.tensor_scatter_nd_update(out, places[:, None], kept[0])
+        def add_piece(row: tf.Tensor, previous: tf.Tensor, done: tf.TensorArray) -> tuple[Any, ...]:
+            item, index = row // frames, row // self.frames
+            first = index * self.frames - item * frames  # Below 0 if it starts in the item before.
+            piece = self._piece(inputs, item * time, tf.gather(ends, item), first)
+            places = tf.reshape(first + tf.range(self.frames), (-1, 1))
+            piece = tf.where(places < tf.gather(counts, item), piece, tf.zeros((), x.dtype))
+            piece = tf.reshape(tf.where(places < 0, previous, piece), shape)
+            following = tf.minimum((index + 1) * self.frames, (item + 1) * frames)
+            return following, piece, done.write(index, piece)
 
-        _, out = tf.while_loop(
-            lambda index, out: index < batch * per_item,
+        count = (rows + self.frames - 1) // self.frames
+        *_, pieces = tf.while_loop(
+            lambda row, *_: row < rows,
             add_piece,
-            (0, tf.zeros((batch * frames, self.width), x.dtype)),
+            (0, tf.zeros(shape, x.dtype), tf.TensorArray(x.dtype, count, element_shape=shape)),
             parallel_iterations=1,
-            maximum_iterations=batch * per_item,
+            maximum_iterations=count + batch,
         )
-        return tf.reshape(out, (batch, frames, self.width)), counts
+        joined = tf.slice(tf.reshape(pieces.stack(), (-1, self.width)), (0, 0), (rows, self.width))
+        return tf.reshape(joined, (batch, frames, self.width)), counts
+
+    def _piece(
+        self, inputs: tf.Tensor, offset: tf.Tensor, length: tf.Tensor, first: tf.Tensor
+    ) -> tf.Tensor:
+        """Outputs from frame `first` on, of the item that starts at row `offset` of `inputs`."""
+        size = (self.frames + 2 * self.overlap + 1) * self.factor
+        skipped = tf.maximum(first - self.overlap, 0)
+        start = skipped * self.factor
+        window = tf.gather(inputs, offset + tf.minimum(start + tf.range(size), length - 1))
+        # Shortened by whole factors only, so that SAME pads as it would the whole item.
+        left = tf.minimum(length - start, size - (size - length + start) % self.factor)
+        outputs, _ = self.subsample(window[None], tf.maximum(left, self.min_length)[None])
+        wanted = tf.maximum(first - skipped + tf.range(self.frames), 0)
+        return tf.gather(tf.reshape(outputs, (-1, self.width)), wanted)

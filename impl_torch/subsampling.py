@@ -47,15 +47,18 @@ class ConvSubsampling(nn.Module):
         if lengths is not None:
             # Selected, not multiplied: 0 * NaN is NaN, in the gradients too.
             x = torch.where(real_frames(lengths, x.shape[1])[:, :, None], x, 0)
-        x = in_fastest_format(x.unsqueeze(3 if self.spec.layout == "image" else 2).permute(0, 3, 1, 2))
+        x = in_fastest_format(
+            x.unsqueeze(3 if self.spec.layout == "image" else 2).permute(0, 3, 1, 2)
+        )
         for stage in self.stages:
             x, lengths = stage(x, lengths)
         x = x.permute((0, 2, 1, 3) if self.spec.flatten == "channel" else (0, 2, 3, 1)).flatten(2)
         if self.projection is not None:
             x = self.projection(x)
+        x = x.contiguous()
         if lengths is None:
-            return x.contiguous(), torch.full(x.shape[:1], x.shape[1], device=x.device)
-        return torch.where(real_frames(lengths, x.shape[1])[:, :, None], x, 0).contiguous(), lengths
+            return x, torch.full(x.shape[:1], x.shape[1], device=x.device)
+        return torch.where(real_frames(lengths, x.shape[1])[:, :, None], x, 0), lengths
 
     def _check(self, x: Tensor, lengths: Tensor | None) -> None:
         if x.ndim != 3 or x.shape[2] != self.spec.features:

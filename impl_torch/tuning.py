@@ -6,7 +6,6 @@ The twin therefore works through pieces that stay in the cache.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-
 from typing import Any
 
 import torch
@@ -33,7 +32,9 @@ class Pieces:
         back, self.reach, per_frame = 0, 1, 1.0
         for built in stages:
             stage = built.stage
-            back += self.factor * (stage.kernel // 2 if stage.padding == "same" else stage.padding[0])
+            back += self.factor * (
+                stage.kernel // 2 if stage.padding == "same" else stage.padding[0]
+            )
             self.reach += self.factor * (stage.kernel - 1)
             self.factor *= stage.stride
             per_frame = max(per_frame, stage.channels * built.out_columns / self.factor)

@@ -49,7 +49,9 @@ def check(
 
     with pair.left_as_found():
         outcomes = [pair.run(case) for case in cases]
-        report = _failure(pair, outcomes) if any(o.failed for o in outcomes) else _pass(pair, outcomes)
+        report = (
+            _failure(pair, outcomes) if any(o.failed for o in outcomes) else _pass(pair, outcomes)
+        )
     return replace(
         report,
         cases=len(outcomes),

@@ -46,7 +46,9 @@ def gradients(
     results = differentiate(weighted_outputs, inputs, live)
     found = dict(zip(map(id, [*inputs, *live]), results, strict=True))
     return [
-        np.zeros(tuple(t.shape), dtype_of(t)) if found.get(id(t)) is None else to_numpy(found[id(t)])
+        np.zeros(tuple(t.shape), dtype_of(t))
+        if found.get(id(t)) is None
+        else to_numpy(found[id(t)])
         for t in (*inputs, *weights)
     ]
 
@@ -63,7 +65,9 @@ def _in_torch(outputs: Callable[[], Any], inputs: Sequence[Any], weights: Sequen
     return [None if gradient is None else gradient.to_dense() for gradient in found]
 
 
-def _in_tensorflow(outputs: Callable[[], Any], inputs: Sequence[Any], weights: Sequence[Any]) -> Any:
+def _in_tensorflow(
+    outputs: Callable[[], Any], inputs: Sequence[Any], weights: Sequence[Any]
+) -> Any:
     tf = sys.modules["tensorflow"]
     with tf.GradientTape() as tape:
         tape.watch(list(inputs))
@@ -79,7 +83,8 @@ def judge_off_kinks(judge: Judge, arrays: Arrays) -> list[Gap]:
     for _ in range(0 if worst(first).ok else KINK_RETRIES):
         # Tokens cannot take a small step, so they change places.
         moved = [
-            stepped(a, rng) if is_float(a) or a.ndim < 2 else rng.permuted(a, axis=-1) for a in arrays
+            stepped(a, rng) if is_float(a) or a.ndim < 2 else rng.permuted(a, axis=-1)
+            for a in arrays
         ]
         if worst(again := judge(moved)).ok:
             return again

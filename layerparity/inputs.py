@@ -73,6 +73,7 @@ def _as_range(name: str, size: Any) -> tuple[int, int]:
     whole = all(isinstance(end, Integral) and not isinstance(end, bool) for end in ends)
     if len(ends) != 2 or not whole or not 1 <= ends[0] <= ends[1]:
         raise ValueError(
-            f"{name} must be an int of at least 1, or (low, high) with 1 <= low <= high; got {size!r}"
+            f"{name} must be an int of at least 1, or (low, high) with 1 <= low <= high; "
+            f"got {size!r}"
         )
     return int(ends[0]), int(ends[1])

@@ -100,6 +100,11 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self)}
 
+    def to_html(self) -> str:
+        from layerparity.views.html import render
+
+        return render(self)
+
     def __str__(self) -> str:
         from layerparity.views.text import render
 

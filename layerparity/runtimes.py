@@ -2,15 +2,16 @@
 
 import io
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from layerparity.twins import Framework
-from weight_transfer.running.frameworks import Array, dtype_of, to_numpy, to_torch
+from weight_transfer.running.frameworks import Array, dtype_of, framework_of, to_numpy, to_torch
 
 # (x,) or (x, lengths) -> (outputs, lengths)
 Deployed = Callable[..., tuple[Array, Array]]
@@ -62,12 +63,15 @@ def write_litert(twin: Any, path: Path, with_lengths: bool = True) -> None:
 def open_litert(path: Path) -> Deployed:
     import tensorflow as tf
 
-    runner = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
+    # It warns that a separate package is to replace it.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        runner = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
     return _on_arrays(lambda *inputs: runner(**dict(zip(("x", "lengths"), inputs, strict=False))))
 
 
 def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     import torch
+    from torch.fx.experimental import _config as symbolic
 
     spec, dtype = twin.spec, dtype_of(next(twin.parameters()))
     time = spec.min_length + 8 * spec.factor
@@ -75,8 +79,14 @@ def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     free = torch.export.Dim.DYNAMIC
     shapes = ({0: free, 1: free}, {0: free})
     count = 1 + with_lengths
-    with torch.no_grad():
+    # Export assumes that no size is 1 wherever it works out strides, and would refuse an input
+    # that gives one frame. The graph is right there too, so only the true conditions are kept.
+    with torch.no_grad(), symbolic.patch(backed_size_oblivious=True):
         program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
+    program._guards_code = [
+        f"L['x'].size()[1] >= {spec.min_length}",
+        "L['lengths'].size()[0] == L['x'].size()[0]",
+    ][:count]
     torch.export.save(program, path)
 
 
@@ -94,6 +104,12 @@ def _on_arrays(function: Callable[..., Any]) -> Deployed:
     return run
 
 
+def eagerly(twin: Any) -> Deployed:
+    if framework_of(twin) == "torch":
+        return _in_torch(twin)
+    return lambda *arrays: cast(tuple[Array, Array], tuple(map(to_numpy, twin(*arrays))))
+
+
 def _in_torch(module: Callable[..., Any]) -> Deployed:
     import torch
 
@@ -105,12 +121,24 @@ def _in_torch(module: Callable[..., Any]) -> Deployed:
     return run
 
 
+def require_compiler() -> None:
+    from torch._inductor.cpp_builder import get_cpp_compiler
+    from torch._inductor.exc import InvalidCxxCompiler
+
+    try:
+        get_cpp_compiler()
+    except InvalidCxxCompiler:
+        raise ValueError("torch.compile needs a C++ compiler; install g++, or set CXX") from None
+
+
 def _compiled(twin: Any, with_lengths: bool) -> Deployed:
     import torch
 
     # All twins share one forward, and torch refuses to compile a function more than a few times.
     torch.compiler.reset()
-    return _in_torch(torch.compile(twin, fullgraph=True, dynamic=True))
+    compiled = _in_torch(torch.compile(twin, fullgraph=True, dynamic=True))
+    # Each mix of sizes that are 1 is a compilation of its own.
+    return torch._dynamo.config.patch(recompile_limit=64)(compiled)
 
 
 def _through_file(
@@ -134,3 +162,5 @@ RUNTIMES: dict[str, tuple[Framework, Callable[[Any, bool], Deployed]]] = {
     "torch.export": ("torch", _through_file(write_exported, open_exported, "model.pt2")),
 }
 HALF_PRECISIONS = ("float16", "bfloat16")
+RUNTIME_NAMES = ("eager", *RUNTIMES, *HALF_PRECISIONS)
+DEFAULT_RUNTIMES = ("tf.function",)

@@ -44,6 +44,10 @@ def find_candidates(checkpoint: Checkpoint) -> list[Candidate]:
     ]
 
 
+def likeliest(candidates: list[Candidate]) -> list[Candidate]:
+    return [c for c in candidates if c.at_home or not c.naming.commonplace] or candidates
+
+
 def choose(candidates: list[Candidate], preset: str | None, prefix: str | None) -> Candidate:
     chosen = [c for c in candidates if preset is None or c.accepts(preset)]
     if not chosen:
@@ -52,7 +56,7 @@ def choose(candidates: list[Candidate], preset: str | None, prefix: str | None) 
     if prefix is not None:
         chosen = _narrowed(chosen, prefix)
     elif preset is None:
-        chosen = [c for c in chosen if c.at_home or not c.naming.commonplace] or chosen
+        chosen = likeliest(chosen)
     prefixes = list(dict.fromkeys(candidate.prefix for candidate in chosen))
     if len(prefixes) > 1:
         raise CheckpointError(
@@ -96,7 +100,12 @@ def _fits(checkpoint: Checkpoint, candidate: Candidate) -> bool:
 def _narrowed(candidates: list[Candidate], prefix: str) -> list[Candidate]:
     """The whole prefix, else its start, else any run of its parts."""
     wanted = re.escape(prefix.strip("./"))
-    for pattern in (rf"^{wanted}[./_]?$", rf"^{wanted}[./]", rf"[./]{wanted}[./_]?$", rf"[./]{wanted}[./]"):
+    for pattern in (
+        rf"^{wanted}[./_]?$",
+        rf"^{wanted}[./]",
+        rf"[./]{wanted}[./_]?$",
+        rf"[./]{wanted}[./]",
+    ):
         if matching := [c for c in candidates if re.search(pattern, c.prefix)]:
             return matching
     known = _listed([candidate.prefix for candidate in candidates])

@@ -118,7 +118,11 @@ def _tensorflowasr(checkpoint: Checkpoint, prefix: str) -> Options:
             function = name.rpartition("_")[0]
             if function not in ("swish", "silu"):
                 raise unsupported(f"the activation {function or name}", "swish")
-    implemented = {"strides": (2, [2, 2]), "paddings": ("causal",), "activations": ("swish", "silu")}
+    implemented = {
+        "strides": (2, [2, 2]),
+        "paddings": ("causal",),
+        "activations": ("swish", "silu"),
+    }
     for _, section in _sections(checkpoint.config):
         for key, allowed in implemented.items() if "paddings" in section else ():
             for value in section.get(key, ()):

@@ -98,7 +98,11 @@ class Naming:
 
 
 _TORCH_TWIN = Naming(
-    PRESETS, "stages.{i}.conv", ("stages.{i}.norm",), ("projection",), scope=r"stages\.|projection\."
+    PRESETS,
+    "stages.{i}.conv",
+    ("stages.{i}.norm",),
+    ("projection",),
+    scope=r"stages\.|projection\.",
 )
 _KERAS_TWIN = Naming(
     PRESETS,
@@ -121,7 +125,9 @@ NAMINGS = (
     Naming(("sooftware",), "sequential.{slot}", home=r"conv_subsample\.$"),
     Naming(("espnet", "wenet"), "conv.{slot}", (), ("out.0", "out", "linear"), home=r"embed\.$"),
     Naming(("nemo",), "conv.{slot}", (), ("out",), home=r"pre_encode\.$"),
-    Naming(("parakeet",), "layers.{slot}", (), ("linear",), home=r"subsampling\.$", commonplace=True),
+    Naming(
+        ("parakeet",), "layers.{slot}", (), ("linear",), home=r"subsampling\.$", commonplace=True
+    ),
     Naming(("whisper",), "conv{n}", scope=r"conv\d+\.", home=r"encoder\.$", commonplace=True),
     Naming(("speech2text",), "conv_layers.{i}", home=r"encoder\.conv\.$", commonplace=True),
     Naming(

@@ -80,7 +80,9 @@ def candidates_in(checkpoint: Checkpoint) -> list[Candidate]:
     return candidates
 
 
-def known_options(checkpoint: Checkpoint, candidate: Candidate, preset: str, given: Options) -> Options:
+def known_options(
+    checkpoint: Checkpoint, candidate: Candidate, preset: str, given: Options
+) -> Options:
     """What the config, the weights and the user say. They must not contradict each other."""
     stated = stated_options(checkpoint, preset, candidate.prefix)
     known = options_from_weights(checkpoint, candidate, preset)
@@ -95,7 +97,9 @@ def known_options(checkpoint: Checkpoint, candidate: Candidate, preset: str, giv
     return known
 
 
-def spec_of(checkpoint: Checkpoint, candidate: Candidate, preset: str | None, given: Options) -> Spec:
+def spec_of(
+    checkpoint: Checkpoint, candidate: Candidate, preset: str | None, given: Options
+) -> Spec:
     if stamp := stamp_for(checkpoint, candidate.prefix):
         return _stamped_spec(stamp, preset, given)
     name = preset if preset in candidate.naming.presets else None
@@ -146,9 +150,7 @@ def _matches(checkpoint: Checkpoint, candidate: Candidate, spec: Spec) -> bool:
     return True
 
 
-def _stamped_spec(
-    stamp: str, preset: str | None, given: Options
-) -> Spec:
+def _stamped_spec(stamp: str, preset: str | None, given: Options) -> Spec:
     with _as_checkpoint_error():
         spec = read_stamp(stamp)
     first = spec.stages[0]

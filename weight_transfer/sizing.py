@@ -21,7 +21,9 @@ def options_from_weights(checkpoint: Checkpoint, candidate: Candidate, preset: s
 
     rank = 3 if default.layout == "sequence" else 4
     numbered = [
-        (int(match[1] or 0), key) for key in shapes if (match := naming.kernel_pattern.fullmatch(key))
+        (int(match[1] or 0), key)
+        for key in shapes
+        if (match := naming.kernel_pattern.fullmatch(key))
     ]
     keys = [key for _, key in sorted(numbered)]
     for key in keys:

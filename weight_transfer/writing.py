@@ -33,10 +33,13 @@ def write_state_dict(spec: Spec, weights: Mapping[str, Array], path: Path) -> No
 
 
 def require_writable(destination: Path, force: bool) -> None:
+    is_saved_model = (destination / "saved_model.pb").is_file()
     if not destination.parent.is_dir():
         raise CheckpointError(f"{destination.parent} is not a folder; create it first")
-    if destination.is_dir() and not (destination / "saved_model.pb").is_file():
-        raise CheckpointError(f"{destination} is a folder that is no SavedModel; choose a new name")
+    if destination.exists() and not (destination.is_file() or is_saved_model):
+        raise CheckpointError(
+            f"{destination} is neither a file nor a SavedModel; choose a new name"
+        )
     if destination.exists() and not force:
         raise CheckpointError(f"{destination} exists; pass --force to overwrite it")
 

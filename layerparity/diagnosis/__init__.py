@@ -78,7 +78,9 @@ def _from_values(pair: Pair, arrays: Arrays, gap: Gap) -> Report:
         return Report("different", cause="unknown", evidence=evidence)
     scene = Scene(reference, port, gap)
     finding = _explained(scene)
-    outputs = [side(arrays).get(gap.output) for side in pair.sides] if not gap.problem else [None] * 2
+    outputs = (
+        [side(arrays).get(gap.output) for side in pair.sides] if not gap.problem else [None] * 2
+    )
     return Report(
         "different",
         layer=_blamed(reference, finding),
@@ -111,7 +113,7 @@ def _is_closed(track: Track) -> bool:
 
 
 def _blamed(track: Track, finding: Finding) -> str | None:
-    """With no site, all that this side computes is shared, and the two part after its last layer."""
+    """With no site, all that this side computes is shared: the two part after its last layer."""
     if finding is UNSEEN and len(track.before(None)) != 1:
         return None
     named = [call for call in finding.calls if call in track.calls]

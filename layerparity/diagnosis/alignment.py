@@ -70,7 +70,9 @@ class Pool:
 
     def find(self, value: Value, in_order: bool = False) -> Value | None:
         matching = (other for other in self.by_size[value.array.size] if value.matches(other))
-        return next((other for other in matching if not in_order or value.is_layout_of(other)), None)
+        return next(
+            (other for other in matching if not in_order or value.is_layout_of(other)), None
+        )
 
 
 class Track:
@@ -111,7 +113,9 @@ class Track:
 
     def result_is_shared(self, call: Call) -> bool:
         """A kernel in the wrong order can give the right values in the wrong places."""
-        return self.is_shared(self.outputs[call][0], in_order=is_kind(call, "Conv", "Linear", "Dense"))
+        return self.is_shared(
+            self.outputs[call][0], in_order=is_kind(call, "Conv", "Linear", "Dense")
+        )
 
     @cached_property
     def lost(self) -> list[Call]:
@@ -132,7 +136,9 @@ class Track:
     def before(self, call: Call | None) -> list[Call]:
         """The leaf calls that finished before `call`, latest first."""
         end = self.calls.index(call) if call else len(self.calls)
-        return [earlier for earlier in self.calls[:end] if earlier.is_leaf and earlier.outputs][::-1]
+        return [earlier for earlier in self.calls[:end] if earlier.is_leaf and earlier.outputs][
+            ::-1
+        ]
 
     def maker_of(self, value: Value) -> Call | None:
         """The layer that made `value`, or, where a plain function did, the last before it."""
@@ -147,7 +153,9 @@ class Track:
         values = [
             value
             for call in self.calls[start : end + 1]
-            for value in self.steps[call] + self.inputs[call][:1] * call.is_leaf + self.outputs[call][:1]
+            for value in self.steps[call]
+            + self.inputs[call][:1] * call.is_leaf
+            + self.outputs[call][:1]
         ]
         return [*(v for call in self.calls[-1:] if not earlier for v in self.inputs[call]), *values]
 

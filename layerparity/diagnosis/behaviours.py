@@ -37,7 +37,9 @@ def randomness(pair: Pair, arrays: Arrays) -> Report | None:
 def _dropout_opposite(track: Track, call: Call) -> str | None:
     """The other side's dropout layer at this place, though it is switched off."""
     other, earlier = track.other, track.before(call)[:1]
-    fed = Pool([*track.steps[call], *track.inputs[call], *(v for c in earlier for v in track.outputs[c])])
+    fed = Pool(
+        [*track.steps[call], *track.inputs[call], *(v for c in earlier for v in track.outputs[c])]
+    )
     for theirs in reversed(other.calls):
         if is_kind(theirs, "Dropout") and any(map(fed.find, other.inputs[theirs])):
             return other.name(theirs)
@@ -89,7 +91,9 @@ def _first_leak(
             if _leaks(value, array, item) and track.is_shared(value):
                 # If it came in already, a plain function before this layer let it in.
                 for given, batch in zip(track.inputs[call][:1], padded.inputs, strict=False):
-                    value = given if _leaks(given, batch, item) and track.is_shared(given) else value
+                    value = (
+                        given if _leaks(given, batch, item) and track.is_shared(given) else value
+                    )
                 makers = {track: value, track.other: track.other.pool.find(value)}
                 calls = [(each, each.maker_of(makers[each] or value)) for each in tracks]
                 return [each.name(maker) if maker else None for each, maker in calls]
@@ -111,7 +115,9 @@ def learning(pair: Pair, outcome: Outcome) -> Report:
     groups = [group for group in pair.learning.groups if label + repr(group.layer) in failed]
     if not groups:
         evidence = "the weights' gradients agree, but the input's does not"
-        return Report("different", cause="unknown", evidence=evidence, fix="look for a detached input")
+        return Report(
+            "different", cause="unknown", evidence=evidence, fix="look for a detached input"
+        )
     # Statistics go wrong from the first layer on; gradients flow backward, so from the last.
     name = groups[0 if label == STATISTICS else -1].layer
     groups = [group for group in groups if group.layer == name]
@@ -123,7 +129,9 @@ def learning(pair: Pair, outcome: Outcome) -> Report:
 
     arrays = pair.space.arrays(outcome.case)
     counted = {n: np.ones(y.shape, np.float32) for n, y in pair.reference(arrays).items()}
-    found = [pair.learning.gradients(counted, side)(arrays)[label + repr(name)] for side in pair.sides]
+    found = [
+        pair.learning.gradients(counted, side)(arrays)[label + repr(name)] for side in pair.sides
+    ]
     for side, own, other in zip(pair.sides, found, found[::-1], strict=True):
         start = 0
         for group in groups:

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from layerparity.diagnosis.alignment import Track
 from layerparity.diagnosis.scene import Scene
 from layerparity.diagnosis.trace import Call, Patch
 from weight_transfer.layers import all_units, units_of

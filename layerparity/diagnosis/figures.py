@@ -33,7 +33,9 @@ def heat_map(gap: Gap, expected: Array | None, actual: Array | None) -> HeatMap 
     across, down = (1, apart.ndim - 1) if apart.ndim > 2 else (1, 0)
     if apart.ndim > 3:  # An image: its two longest axes say the most.
         across, down = sorted(np.argsort(apart.shape[1:])[-2:] + 1)
-    flat = np.moveaxis(apart, (down, across), (0, 1)).reshape(apart.shape[down], apart.shape[across], -1)
+    flat = np.moveaxis(apart, (down, across), (0, 1)).reshape(
+        apart.shape[down], apart.shape[across], -1
+    )
     rows = flat.max(axis=-1)
     for axis, most in enumerate((MAP_ROWS, MAP_COLUMNS)):
         starts = np.unique(np.linspace(0, rows.shape[axis], most, endpoint=False).astype(int))

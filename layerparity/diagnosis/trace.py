@@ -10,7 +10,6 @@ from weight_transfer.running.frameworks import (
     Array,
     attribute_set,
     dtype_of,
-    framework_of,
     is_tensor,
     library_classes,
     own_weights,

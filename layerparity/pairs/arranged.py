@@ -31,7 +31,9 @@ class ArrangedSide(Side):
         return {name: self.output_back(name, y) for name, y in super().__call__(arrays).items()}
 
     def tensors(self, arrays: Arrays) -> list[Any]:
-        ordered = [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
+        ordered = [
+            a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)
+        ]
         return super().tensors(ordered)
 
     def input_back(self, index: int, array: Array) -> Array:

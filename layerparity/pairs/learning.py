@@ -104,7 +104,10 @@ class Learning:
 
             def biased(weight: Weight) -> Array:
                 layer, new = weight.unit.layer, updated(weight).ravel()
-                in_torch, momentum = framework_of(layer) == "torch", getattr(layer, "momentum", None)
+                in_torch, momentum = (
+                    framework_of(layer) == "torch",
+                    getattr(layer, "momentum", None),
+                )
                 corrects = in_torch or getattr(layer, "fused", False)
                 if weight.role != "variance" or momentum is None or not corrects:
                     return new
@@ -166,7 +169,9 @@ def _grouped(ours: list[Weight], theirs: list[Weight], name: Callable[[Any], str
     for weight in ours:
         alike = [other for other in theirs if _same_values(_joined([weight]), _joined([other]))]
         # Fresh biases are all zero, so a tie goes to the layer whose kernel matched.
-        alike.sort(key=lambda o: (o.role != weight.role, partners.get(id(o.unit)) is not weight.unit))
+        alike.sort(
+            key=lambda o: (o.role != weight.role, partners.get(id(o.unit)) is not weight.unit)
+        )
         if alike:
             theirs.remove(alike[0])
             partners[id(alike[0].unit)] = weight.unit

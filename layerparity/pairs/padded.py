@@ -36,7 +36,7 @@ class Framing:
             for name, y in (runs[0].items() if runs else ())
             if (axes := _axes_apart(y, runs[-1][name]))
         }
-        # A count of frames grows with time. A predicted class, of the same shape, follows the values.
+        # A count of frames grows with time. A predicted class follows the values.
         other_values = reference(space.redrawn(probe)) if runs else {}
         self.counts = [
             name
@@ -75,7 +75,9 @@ class Framing:
 
     def shortest_item(self, arrays: Arrays) -> tuple[int, dict[str, int]] | None:
         """The item with the most padding, if there are several items and it can run alone."""
-        lengths = next(a for g, a in zip(self.space.inputs, arrays, strict=True) if g is self.space.lengths[0])
+        lengths = next(
+            a for g, a in zip(self.space.inputs, arrays, strict=True) if g is self.space.lengths[0]
+        )
         item = int(lengths.argmin())
         runs = len(lengths) > 1 and self.batch_axes and self._shapes_alone(arrays, item)
         return (item, self.space.lengths_of(arrays, item)) if runs else None

@@ -173,7 +173,10 @@ class Pair:
             assert self.framing is not None
             yield "padding", self.framing.count_gaps(side, arrays, outputs[side.role])
             if not self.options.training:  # There, batch norm mixes the items by design.
-                yield "padding", self.framing.leak_gaps(side, self.judge(), arrays, outputs[side.role])
+                yield (
+                    "padding",
+                    self.framing.leak_gaps(side, self.judge(), arrays, outputs[side.role]),
+                )
         if self.learning and self.options.training:
             gaps = in_either_convention(self.judge(self.learning.statistics)(arrays))
             if any(gap.output.endswith(BIASED) for gap in gaps):

@@ -72,7 +72,9 @@ class Space:
             if isinstance(given, Lengths) and given.padding is not None:
                 for item, array in zip(self.inputs, arrays, strict=True):
                     if isinstance(item, Input) and {given.batch, given.time} <= set(item.axes):
-                        places = dict(zip(item.axes, np.indices(array.shape, sparse=True), strict=True))
+                        places = dict(
+                            zip(item.axes, np.indices(array.shape, sparse=True), strict=True)
+                        )
                         past = places[given.time] >= lengths[places[given.batch]]
                         array[np.broadcast_to(past, array.shape)] = given.padding
         return arrays

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from conformer_spec import Spec, preset
 from conformer_spec.presets import option_names, variants
 from weight_transfer.running.frameworks import Array
+from weight_transfer.running.side import Arrays
 
 # Large inputs hide a wrong epsilon or GELU form, so 1 comes first and cases shrink toward it.
 SCALES = (1.0, 1e-3, 0.1, 10.0, 100.0, 1e4)
@@ -35,7 +36,7 @@ class Case:
         sizes = {"batch": self.batch, "time": self.time, "features": self.spec.features}
         return {**sizes, "channels": channels}
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self, dtype: str = "float32") -> dict[str, Array]:
         """All of them random: the frameworks' zeros and ones would hide a lost tensor."""
         rng = np.random.default_rng([self.seed, 0])
         weights = {}
@@ -46,7 +47,7 @@ class Case:
                 weights[name] = rng.uniform(0.2, 2, shape)
             else:
                 weights[name] = rng.normal(0.1, 0.5, shape)
-        return weights
+        return {name: array.astype(dtype) for name, array in weights.items()}
 
     def x(self) -> Array:
         shape = (self.batch, self.time, self.spec.features)
@@ -60,6 +61,10 @@ class Case:
         for item, length in enumerate(lengths):
             x[item, length:] = np.inf if item == 2 else np.nan
         return x, lengths
+
+    def either_input(self) -> Arrays:
+        """Padded in about every other case."""
+        return self.padded() if (self.seed + self.time) % 2 else [self.x()]
 
 
 def _sized(name: str, options: dict[str, Any], extra: int, channels: list[int]) -> Spec:

@@ -23,9 +23,8 @@ def equal_in_inference(trial: Trial) -> list[Gap]:
 
 
 def equal_in_training(trial: Trial) -> list[Gap]:
-    """Outputs and the statistics left behind. Every other case has padding, which must not count."""
-    case = trial.case
-    arrays = case.padded() if (case.seed + case.time) % 2 else [case.x()]
+    """Outputs and the statistics left behind. Padding must not count toward them."""
+    arrays = trial.case.either_input()
     return trial.agreement(partial(trial.forward, training=True), arrays, BOTH_WIDTHS)
 
 
@@ -33,7 +32,9 @@ def length_law(trial: Trial) -> list[Gap]:
     spec, x = trial.spec, trial.case.x()
     longer = np.pad(x, [(0, 0), (0, spec.factor), (0, 0)])
     expected = spec.output_length(x.shape[1])
-    seen = {"spec.output_length, a factor later": (spec.output_length(longer.shape[1]), expected + 1)}
+    seen = {
+        "spec.output_length, a factor later": (spec.output_length(longer.shape[1]), expected + 1)
+    }
     for who in (*FRAMEWORKS, "reference"):
         for given, wanted in ((x, expected), (longer, expected + 1)):
             outputs = trial.forward(who)([given])
@@ -49,7 +50,9 @@ def padding_changes_nothing(trial: Trial) -> list[Gap]:
     gaps = trial.agreement(trial.forward, [x, lengths], ("float32",))
     for framework in FRAMEWORKS:
         frames = trial.forward(framework)([x, lengths])["frames"]
-        past = [item[trial.spec.output_length(n) :] for item, n in zip(frames, lengths, strict=True)]
+        past = [
+            item[trial.spec.output_length(n) :] for item, n in zip(frames, lengths, strict=True)
+        ]
         zero = not np.concatenate(past).any()
         gaps.append(claim(f"frames past the end in {LABELS[framework]}", zero, "are not zero"))
     return gaps
@@ -57,7 +60,7 @@ def padding_changes_nothing(trial: Trial) -> list[Gap]:
 
 def round_trips_are_exact(trial: Trial) -> list[Gap]:
     spec, dtype = trial.spec, BOTH_WIDTHS[trial.case.seed % 2]
-    weights = {name: array.astype(dtype) for name, array in trial.case.weights().items()}
+    weights = trial.case.weights(dtype)
     arrived = {}
     for start, other in (FRAMEWORKS, FRAMEWORKS[::-1]):
         first, middle, last = (new_twin(spec, way, dtype) for way in (start, other, start))
@@ -90,8 +93,14 @@ def refusals_match(trial: Trial) -> list[Gap]:
         "an extra feature": ([wide], refusals.wrong_shape(wide.shape, spec.features)),
         "a short input": ([x[:, : least - 1]], refusals.too_short(least)),
         "a long length": ([x, full + last], refusals.length_out_of_range(least)),
-        "a short length": ([x, np.where(last, least - 1, full)], refusals.length_out_of_range(least)),
-        "an extra length": ([x, np.append(full, least)], refusals.wrong_lengths((len(x) + 1,), "int64")),
+        "a short length": (
+            [x, np.where(last, least - 1, full)],
+            refusals.length_out_of_range(least),
+        ),
+        "an extra length": (
+            [x, np.append(full, least)],
+            refusals.wrong_lengths((len(x) + 1,), "int64"),
+        ),
         "float lengths": ([x, full * 1.0], refusals.wrong_lengths(full.shape, "float64")),
     }
     return [

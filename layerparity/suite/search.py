@@ -3,14 +3,19 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import hypothesis
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 
+from conformer_spec import Spec
 from layerparity.report import PropertyResult
-from layerparity.suite import properties, training
+from layerparity.runtimes import HALF_PRECISIONS
+from layerparity.suite import deployment, properties, training
 from layerparity.suite.cases import Case, Subject, cases, edge_cases, small_specs, specs
 from layerparity.suite.trial import Trial, Workshop
+from weight_transfer.running.frameworks import attribute_set
 from weight_transfer.running.noise_rule import Gap, is_telling, worst
 from weight_transfer.running.precision import without_tf32
 
@@ -29,15 +34,27 @@ class Property:
 
 PROPERTIES = (
     Property("equal in inference", properties.equal_in_inference, edges=True),
-    Property("equal in training", properties.equal_in_training),
+    Property("equal in training", properties.equal_in_training, 0.4),
     Property("length law", properties.length_law, edges=True),
     Property("padding changes nothing", properties.padding_changes_nothing, 0.4),
+    Property("pieces join up", deployment.pieces_join_up, 0.08),
     Property("round trips are bit-exact", properties.round_trips_are_exact, 0.08),
     Property("both refuse alike", properties.refusals_match, 0.12),
     Property("gradients agree", training.gradients_agree, 0.12),
     Property("padding teaches nothing", training.padding_teaches_nothing, 0.08),
     Property("SGD steps agree", training.sgd_steps_agree, 0.08),
 )
+
+
+def properties_for(runtimes: Sequence[str]) -> list[Property]:
+    return [*PROPERTIES, *map(_runtime_property, runtimes)]
+
+
+def _runtime_property(name: str) -> Property:
+    if name in HALF_PRECISIONS:
+        return Property(f"equal in {name}", partial(deployment.equal_in_half_precision, name), 0.2)
+    gaps = partial(deployment.equal_when_deployed, name)
+    return Property(f"equal in {name}", gaps, 0.2, edges=True, fixed_specs=True)
 
 
 class _Broken(Exception):
@@ -77,20 +94,6 @@ def search(
         passed += is_telling(gaps) and not shrinking
         return is_telling(gaps)
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=wanted,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(
-        cases(st.sampled_from(small_specs(subject)) if prop.fixed_specs else specs(subject))
-    )
     def at_random(case: Case) -> None:
         # Neither a shape seen before nor an output of all zeros counts as an example.
         shape = hash(str(case.shape))
@@ -102,17 +105,41 @@ def search(
     name = subject if isinstance(subject, str) else subject.name
     try:
         with without_tf32():
-            at_random()
-            for spec in small_specs(subject):
+            if not prop.fixed_specs:
+                _explore(at_random, specs(subject), wanted, seed)
+            for spec in (variants := small_specs(subject)):
+                if prop.fixed_specs:
+                    _explore(at_random, st.just(spec), math.ceil(wanted / len(variants)), seed)
                 roomy = Case(spec, 3, spec.min_length + 2 * spec.factor + 1, seed=seed)
                 for case in edge_cases(spec, seed) if prop.edges else [roomy]:
                     any(holds_tellingly(replace(case, seed=seed + n)) for n in range(8))
     except _Broken as broken:
         gap, case = broken.gap, broken.case
         shape = {**case.shape, "scale": case.scale}
-        return PropertyResult(name, prop.name, passed + 1, gap.error, gap.allowance, str(gap), shape)
+        return PropertyResult(
+            name, prop.name, passed + 1, gap.error, gap.allowance, str(gap), shape
+        )
     except hypothesis.errors.Unsatisfiable:
         return PropertyResult(name, prop.name, 0, 0, 0, "every output was constant or NaN")
     except hypothesis.errors.Flaky:
         return PropertyResult(name, prop.name, passed, 0, 0, "a case failed, then passed on replay")
     return PropertyResult(name, prop.name, passed, closest.error, closest.allowance)
+
+
+def _explore(
+    test: Callable[[Case], None], among: st.SearchStrategy[Spec], examples: int, seed: int
+) -> None:
+    settings = hypothesis.settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    # Hypothesis also draws numbers that it finds in whatever local source happens to be imported,
+    # and caches them in the working folder. A seed would then not repeat a run.
+    with attribute_set(providers, "is_local_module_file", lambda path: False):
+        hypothesis.seed(seed)(settings(hypothesis.given(cases(among))(test)))()

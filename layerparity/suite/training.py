@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from layerparity.gradients import gradients, judge_off_kinks, random_cotangent
-from layerparity.suite.trial import Trial, call, in_dtype, tensor_for
+from layerparity.suite.trial import LABELS, Trial, call, in_dtype, statistics_in, tensor_for
+from layerparity.twins import FRAMEWORKS
 from weight_transfer import get_weights, set_weights
 from weight_transfer.running.frameworks import Array
 from weight_transfer.running.noise_rule import Gap, Runner
@@ -38,24 +38,24 @@ def gradients_agree(trial: Trial) -> list[Gap]:
 
 def padding_teaches_nothing(trial: Trial) -> list[Gap]:
     """More padding, of other values, leaves gradients and running statistics as they were."""
-    x, lengths = trial.case.padded()
+    padded_more = {f"{LABELS[framework]} with more padding": framework for framework in FRAMEWORKS}
 
-    def run(who: Any, extra: int, arrays: Arrays) -> Outputs:
-        twin = trial.twin(who, "float64", will_change=True)
-        given = np.pad(arrays[0], [(0, 0), (0, extra), (0, 0)], constant_values=7)
-        found = _gradients(twin, [np.where(np.isfinite(given), given, 7) if extra else given, lengths])
-        found["input.x"] = np.pad(found["input.x"], [(0, 0), (0, 5 - extra), (0, 0)])
-        statistics = {n: w for n, w in get_weights(twin).items() if n.endswith(("mean", "variance"))}
-        return {f"{name}, {who}": v for name, v in (_by_layer(found) | statistics).items()}
+    def view(who: Any, dtype: str) -> Runner:
+        def run(arrays: Arrays) -> Outputs:
+            x, lengths = in_dtype(arrays, dtype)
+            extra = [(0, 0), (0, 5), (0, 0)]
+            if who in padded_more:
+                x = np.pad(np.where(np.isfinite(x), x, 7), extra, constant_values=7)
+            twin = trial.twin(padded_more.get(who, who), dtype, will_change=True)
+            found = _gradients(twin, [x, lengths])
+            if who not in padded_more:
+                found["input.x"] = np.pad(found["input.x"], extra)
+            return _by_layer(found) | statistics_in(get_weights(twin))
 
-    base = trial.judge(trial.forward, "float64", TWINS)
-    return [
-        gap
-        for who in TWINS[0]
-        for gap in replace(base, reference=partial(run, who, 0), port=partial(run, who, 5))(
-            [x.astype(np.float64)]
-        )
-    ]
+        return run
+
+    pairs = tuple((framework, label) for label, framework in padded_more.items())
+    return trial.judge(view, "float64", pairs)(in_dtype(trial.case.padded(), "float64"))
 
 
 def sgd_steps_agree(trial: Trial) -> list[Gap]:

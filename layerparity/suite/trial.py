@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 import torch
 
+import impl_tf  # noqa: F401  Refuses another Keras backend now, which is no fault of a twin.
 from conformer_spec import Spec, reference
 from layerparity.suite.cases import Case
 from layerparity.twins import Framework, new_twin
@@ -29,18 +30,23 @@ class Workshop:
 
     def __init__(self) -> None:
         self.twin = lru_cache(maxsize=256)(new_twin)
-        self.deployed: dict[tuple[Spec, str], Any] = {}
+        # The latest (runtime, spec), and its deployments without and with lengths.
+        self.deployed: tuple[tuple[str, Spec] | None, list[Any]] = (None, [])
 
 
 class Trial:
-    def __init__(self, case: Case, workshop: Workshop) -> None:
-        self.case, self.spec, self.workshop = case, case.spec, workshop
-        self.weights = {name: w.astype(np.float32) for name, w in case.weights().items()}
+    """`weights` replaces those that the case would draw."""
+
+    def __init__(
+        self, case: Case, shop: Workshop, weights: Mapping[str, Array] | None = None
+    ) -> None:
+        self.case, self.spec, self.shop = case, case.spec, shop
+        self.weights = weights or case.weights()
         self._loaded: dict[tuple[str, str], object] = {}
 
     def twin(self, framework: Framework, dtype: str = "float32", will_change: bool = False) -> Any:
         """A twin that holds this case's weights."""
-        twin = self.workshop.twin(self.spec, framework, dtype)
+        twin = self.shop.twin(self.spec, framework, dtype)
         if self._loaded.get((framework, dtype)) is not self.weights:
             set_weights(twin, {name: w.astype(dtype) for name, w in self.weights.items()})
         self._loaded[framework, dtype] = None if will_change else self.weights
@@ -48,7 +54,7 @@ class Trial:
 
     def forward(self, who: Any, dtype: str = "float32", training: bool = False) -> Runner:
         """Frames and lengths, and in training the statistics that the step leaves."""
-        has_statistics = training and any(name.endswith("mean") for name in self.weights)
+        has_statistics = training and bool(statistics_in(self.weights))
 
         def run(arrays: Arrays) -> Outputs:
             x, lengths = (*arrays, None)[:2]
@@ -62,8 +68,7 @@ class Trial:
                     outputs = call(twin, tensor_for(twin, x.astype(dtype)), lengths, training)
                 frames, counts = map(to_numpy, outputs)
                 weights = get_weights(twin) if has_statistics else {}
-            statistics = {n: w for n, w in weights.items() if n.endswith(("mean", "variance"))}
-            return {"frames": frames, "lengths": counts, **statistics}
+            return {"frames": frames, "lengths": counts, **statistics_in(weights)}
 
         return run
 
@@ -78,7 +83,7 @@ class Trial:
 
         def labelled(values_of: Callable[[tuple[str, str]], Mapping[str, Any]]) -> dict[str, Any]:
             return {
-                f"{name} of {LABELS[b]} against {LABELS[a]} in {dtype}": value
+                f"{name} of {LABELS.get(b, b)} against {LABELS[a]} in {dtype}": value
                 for a, b in pairs
                 for name, value in values_of((a, b)).items()
             }
@@ -117,6 +122,10 @@ class Trial:
             yield
         finally:
             self.weights = before
+
+
+def statistics_in(weights: Mapping[str, Array]) -> Outputs:
+    return {name: w for name, w in weights.items() if name.endswith(("mean", "variance"))}
 
 
 def in_dtype(arrays: Arrays, dtype: str) -> Arrays:

@@ -1,6 +1,7 @@
 """A report as plain text that fits one screen."""
 
 import textwrap
+from collections.abc import Sequence
 from itertools import groupby
 
 from layerparity.report import PropertyResult, Report
@@ -11,6 +12,12 @@ WIDTH = 100
 def printable(text: object) -> str:
     """Names come from users' files and models, and must not steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "") -> str:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
 
 
 def share(error: float, allowance: float) -> float:
@@ -50,25 +57,22 @@ def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
     """One row a property, over all presets."""
     order = list(dict.fromkeys(result.property for result in results))
     by_property = sorted(results, key=lambda result: order.index(result.property))
-    rows: list[tuple[str, ...]] = [("property", "cases", "worst error", "allowance", "in", "result")]
+    rows: list[tuple[str, ...]] = [
+        ("property", "cases", "worst error", "allowance", "in", "result")
+    ]
     for name, group in groupby(by_property, key=lambda result: result.property):
         each = list(group)
         top = max(each, key=lambda r: (not r.ok, share(r.error, r.allowance)))
         exact = "exact" if top.ok else "-"
         figures = [f"{n:.1e}" if top.allowance else exact for n in (top.error, top.allowance)]
-        where = printable(top.preset) if top.allowance or not top.ok else "all"
+        where = top.preset if top.allowance or not top.ok else "all"
         cases = str(sum(result.cases for result in each))
         rows.append((name, cases, *figures, where, "ok" if top.ok else "FAILED"))
     return rows
 
 
-def columns(rows: list[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
 def render(report: Report) -> str:
-    lines = [*columns(property_rows(report.properties)), ""] if report.properties else []
+    lines = [table(property_rows(report.properties)), ""] if report.properties else []
     lines.append(headline(report))
     for label, text in facts(report):
         margin = f"  {label:<16}"

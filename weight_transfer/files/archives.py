@@ -49,7 +49,9 @@ def read_nemo(
             config = yaml.safe_load(content)
         elif content and name == _NEMO_WEIGHTS:
             if weights:
-                raise CheckpointError(f"the archive has two {_NEMO_WEIGHTS}; unpack it and pass one")
+                raise CheckpointError(
+                    f"the archive has two {_NEMO_WEIGHTS}; unpack it and pass one"
+                )
             weights = unpacked(content, stack) if gzipped else content
     if weights is None:
         raise CheckpointError(

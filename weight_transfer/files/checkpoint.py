@@ -41,4 +41,6 @@ def require_within(size: int, limit: int, what: str) -> None:
 
 
 def truncated(detail: object) -> CheckpointError:
-    return CheckpointError(f"the file is truncated or damaged ({detail}); copy or download it again")
+    return CheckpointError(
+        f"the file is truncated or damaged ({detail}); copy or download it again"
+    )

@@ -22,8 +22,9 @@ def download(name: str) -> Path:
         except EntryNotFoundError:
             return None
         except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
             raise CheckpointError(
-                f"no such file, and the hub did not give it ({str(error).strip().splitlines()[0]}); "
+                f"no such file, and the hub did not give it ({reason}); "
                 "check the name, or pass a local copy"
             ) from error
 

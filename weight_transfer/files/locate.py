@@ -12,7 +12,17 @@ HUGGING_FACE_WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-_WEIGHT_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".tar", ".safetensors", ".h5", ".keras", ".nemo")
+_WEIGHT_SUFFIXES = (
+    ".pt",
+    ".pth",
+    ".bin",
+    ".ckpt",
+    ".tar",
+    ".safetensors",
+    ".h5",
+    ".keras",
+    ".nemo",
+)
 _SHARD = re.compile(r"(.+)-\d+-of-\d+(\.\w+)")
 
 

@@ -22,7 +22,11 @@ def units_of(name: str, layer: Any) -> list[Unit]:
     table = TORCH_LAYERS if in_torch else KERAS_LAYERS
     known = next((table[c] for c in library_classes(layer) if c in table), None)
     parts = known(layer) if known and (in_torch or layer.built) else []
-    stored = {id(w) for _, inner in named_layers(layer) for w in own_weights(inner).values()} if parts else set()
+    stored = (
+        {id(w) for _, inner in named_layers(layer) for w in own_weights(inner).values()}
+        if parts
+        else set()
+    )
     units = []
     for suffix, kind, found in parts:
         # A weight that is computed from others, as under weight norm, cannot be written to.

@@ -40,7 +40,9 @@ class Inventory:
                 self.layers.append(layer)
                 if in_torch:
                     self._buffers.append((layer._buffers, dict(layer._buffers)))
-        variables = [*root.parameters(), *root.buffers()] if framework == "torch" else root.variables
+        variables = (
+            [*root.parameters(), *root.buffers()] if framework == "torch" else root.variables
+        )
         for variable in variables:
             # A lazy torch module has no values until it has run.
             if id(variable) not in self._found and "Uninitialized" not in type(variable).__name__:

@@ -56,9 +56,7 @@ class Gap:
 
 def worst(gaps: Iterable[Gap]) -> Gap:
     """Floats first: where frames and their count both differ, the frames say more."""
-    return max(
-        gaps, key=lambda gap: (not gap.ok, gap.is_float, gap.ratio), default=Gap("output")
-    )
+    return max(gaps, key=lambda gap: (not gap.ok, gap.is_float, gap.ratio), default=Gap("output"))
 
 
 def is_telling(gaps: list[Gap]) -> bool:

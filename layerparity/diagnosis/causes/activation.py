@@ -148,7 +148,11 @@ def _changes(
     """Each function in the place where this side has, or could have, an activation."""
     if _is_recurrent(site) and (module := framework_of(site.layer)) not in (None, "torch"):
         activations = sys.modules[str(module)].activations
-        for attribute, name in (("recurrent_activation", "sigmoid"), ("activation", "tanh"), ("activation", "relu")):
+        for attribute, name in (
+            ("recurrent_activation", "sigmoid"),
+            ("activation", "tanh"),
+            ("activation", "relu"),
+        ):
             cells = [call.layer.cell for call in track.lost if _is_recurrent(call)]
             change = partial(_set_on_all, cells, attribute, activations.get(name))
             yield f"{name} as its {attribute}", Patch(context=change)

@@ -41,7 +41,9 @@ def kernel_layout(scene: Scene) -> Finding | None:
     for track in scene.tracks if not (pairs and all(p.same_values for p in pairs)) else ():
         for unit in units_of("", track.site.layer)[:1] if track.site and track.site.is_leaf else ():
             values = unit.read()
-            for name, changed in _mistakes(values["kernel"]) if unit.kind == "linear" and "kernel" in values else ():
+            for name, changed in (
+                _mistakes(values["kernel"]) if unit.kind == "linear" and "kernel" in values else ()
+            ):
                 filled = native_values(unit.filled_with(values | {"kernel": changed}))
                 if track.heals(Patch(context=partial(weights_set, filled)), track.lost[0]):
                     return Finding("kernel-layout", f"the two agree with one kernel {name}", _FIX)

@@ -95,7 +95,9 @@ def hand_written_norm(scene: Scene) -> Finding | None:
     large = []
     for track in scene.tracks:
         site = track.site
-        if not (site and _may_be_norm(site) and site.inputs and track.is_shared(track.inputs[site][0])):
+        if not (
+            site and _may_be_norm(site) and site.inputs and track.is_shared(track.inputs[site][0])
+        ):
             return None
         gain = 1e4 / (float(np.abs(site.inputs[0]).max()) or 1)
         runs = [track.rerun(Patch(site.key, partial(np.multiply, gain * n)), site) for n in (1, 2)]

@@ -46,7 +46,10 @@ def _strides(call: Call) -> frozenset[int]:
 
 def _spatial_axes(call: Call) -> tuple[int, ...]:
     rank = call.outputs[0].ndim
-    first = framework_of(call.layer) == "torch" or setting(call.layer, "data_format") == "channels_first"
+    first = (
+        framework_of(call.layer) == "torch"
+        or setting(call.layer, "data_format") == "channels_first"
+    )
     return tuple(range(2, rank) if first else range(1, rank - 1))
 
 
@@ -116,8 +119,15 @@ def _padding_of(track: Track) -> str:
     layer: Any = track.site.layer
     by_hand = not track.is_shared(track.inputs[track.site][0])
     notable = {"padding_mode": "zeros", "ceil_mode": False, "count_include_pad": None}
-    extras = [f"{k}={getattr(layer, k)!r}" for k, usual in notable.items() if getattr(layer, k, usual) != usual]
-    return ", ".join([f"padding={setting(layer, 'padding')!r}", *extras]) + " on a padded input" * by_hand
+    extras = [
+        f"{k}={getattr(layer, k)!r}"
+        for k, usual in notable.items()
+        if getattr(layer, k, usual) != usual
+    ]
+    return (
+        ", ".join([f"padding={setting(layer, 'padding')!r}", *extras])
+        + " on a padded input" * by_hand
+    )
 
 
 def _fix(reference: Track, described: str) -> str:

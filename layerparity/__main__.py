@@ -1,0 +1,5 @@
+import sys
+
+from layerparity.cli import main
+
+sys.exit(main())
