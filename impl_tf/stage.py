@@ -33,6 +33,11 @@ def _orthogonal(shape: tuple[int, ...], dtype: str) -> tf.Tensor:
     return tf.cast(keras.initializers.Orthogonal()(shape, "float32"), dtype)
 
 
+def batch_and_time(x: tf.Tensor) -> list[Any]:
+    """Ints where they are known, since eager arithmetic on tensors is slow."""
+    return [tf.shape(x)[axis] if x.shape[axis] is None else x.shape[axis] for axis in (0, 1)]
+
+
 def zero_past(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Zero each item from its length on. Selected, not multiplied: 0 * NaN is NaN."""
     return tf.where(_real_frames(x, lengths), x, tf.zeros((), x.dtype))
@@ -41,7 +46,7 @@ def zero_past(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
 def _real_frames(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     # The axes are added before comparing, because LiteRT cannot add one to booleans this way.
     rest = [1] * (x.shape.rank - 2)
-    positions = tf.reshape(tf.range(tf.shape(x)[1]), (1, -1, *rest))
+    positions = tf.reshape(tf.range(batch_and_time(x)[1]), (1, -1, *rest))
     return positions < tf.reshape(lengths, (-1, 1, *rest))
 
 
@@ -139,7 +144,7 @@ class ConvStage(keras.Layer):
             return x
         mirrored = self.stage.pad_mode == "reflect"
         columns, channels = x.shape[2:]
-        in_time = self.margins(x.shape[1] or tf.shape(x)[1])
+        in_time = self.margins(batch_and_time(x)[1])
         if lengths is not None and (mirrored or self.stage.padding == "same"):
             x, in_time = self._pad_each_item(x, lengths), (0, 0)
         elif lengths is not None and in_time[1]:
@@ -153,7 +158,7 @@ class ConvStage(keras.Layer):
     def _pad_each_item(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Where SAME padding starts, and what a mirror shows, depend on the item's own length."""
         ends = lengths[:, None]
-        positions = tf.range(self.span(self.frames(tf.shape(x)[1]))) - self.margins(ends)[0]
+        positions = tf.range(self.span(self.frames(batch_and_time(x)[1]))) - self.margins(ends)[0]
         if self.stage.pad_mode == "reflect":
             positions = tf.maximum(positions, -positions)
             positions = tf.minimum(positions, 2 * (ends - 1) - positions)

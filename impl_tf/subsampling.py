@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from conformer_spec import Spec, refusals
 from conformer_spec.stamp import STAMP_KEY, read_stamp, stamp
-from impl_tf.stage import ConvStage, zero_past
+from impl_tf.stage import ConvStage, batch_and_time, zero_past
 from impl_tf.tuning import Pieces
 
 
@@ -55,10 +55,11 @@ class ConvSubsampling(keras.Model):
     def call(
         self, x: tf.Tensor, lengths: tf.Tensor | None = None, training: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        x = tf.ensure_shape(x, (None, None, self.spec.features))
         lengths = None if lengths is None else tf.cast(lengths, tf.int32)
         if not tf.executing_eagerly():
-            x = self._checked_in_graph(x, lengths)
+            x = self._checked_in_graph(
+                tf.ensure_shape(x, (None, None, self.spec.features)), lengths
+            )
         if training:  # Batch norm needs every frame at once, and gradients keep them all anyway.
             return self._subsample(x, lengths, training)
         return self.pieces.run(x, lengths)
@@ -74,7 +75,7 @@ class ConvSubsampling(keras.Model):
             lengths = None if lengths is None else stage.frames(lengths)
         if self.spec.flatten == "channel":
             x = tf.transpose(x, (0, 1, 3, 2))
-        batch, frames = tf.unstack(tf.shape(x))[:2]
+        batch, frames = batch_and_time(x)
         x = tf.reshape(x, (batch, frames, self.flat_width))
         if self.projection is not None:
             x = self.projection(x)

@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from impl_tf.stage import ConvStage
+from impl_tf.stage import ConvStage, batch_and_time
 
 Subsample = Callable[[tf.Tensor, tf.Tensor | None], tuple[tf.Tensor, tf.Tensor]]
 
@@ -46,7 +46,7 @@ class Pieces:
 
     def _in_pieces(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """Pieces tile the output's rows across items, so that joining them is the only copy."""
-        batch, time = tf.unstack(tf.shape(x))[:2]
+        batch, time = batch_and_time(x)
         ends = tf.fill([batch], time) if lengths is None else lengths
         frames, counts = time, ends
         for stage in self.stages:

@@ -44,7 +44,7 @@ class Pieces:
 
     def suit(self, module: nn.Module, x: Tensor) -> bool:
         """Not where a loop would be unrolled, or where batch norm needs every frame at once."""
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
             return False
         return x.shape[0] * x.shape[1] > self._budget(x) and not any(
             isinstance(part, nn.BatchNorm2d) and part.training for part in module.modules()

@@ -81,7 +81,7 @@ def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     count = 1 + with_lengths
     # Export assumes that no size is 1 wherever it works out strides, and would refuse an input
     # that gives one frame. The graph is right there too, so only the true conditions are kept.
-    with torch.no_grad(), symbolic.patch(backed_size_oblivious=True):
+    with torch.no_grad(), symbolic.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
     program._guards_code = [
         f"L['x'].size()[1] >= {spec.min_length}",
@@ -163,4 +163,3 @@ RUNTIMES: dict[str, tuple[Framework, Callable[[Any, bool], Deployed]]] = {
 }
 HALF_PRECISIONS = ("float16", "bfloat16")
 RUNTIME_NAMES = ("eager", *RUNTIMES, *HALF_PRECISIONS)
-DEFAULT_RUNTIMES = ("tf.function",)

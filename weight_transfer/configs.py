@@ -13,8 +13,8 @@ Options = dict[str, Any]
 
 def stated_options(checkpoint: Checkpoint, preset: str, prefix: str) -> Options:
     """The preset's options that the file states beside its weights."""
-    reader = _READERS.get(preset, lambda checkpoint, prefix: {})
-    return {name: value for name, value in reader(checkpoint, prefix).items() if value is not None}
+    stated = _READERS[preset](checkpoint, prefix) if preset in _READERS else {}
+    return {name: value for name, value in stated.items() if value is not None}
 
 
 def stamp_for(checkpoint: Checkpoint, prefix: str) -> str | None:

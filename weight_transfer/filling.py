@@ -49,22 +49,23 @@ def fit_unit(source: Unit, target: Unit) -> Fills:
 
 def fill(fills: Sequence[tuple[Slot, Array]], verify: Callable[[], None] = lambda: None) -> None:
     """Write, then let `verify` object by raising. Any failure puts the old values back."""
-    staged = native_values(fills)
-    before = [(variable, to_numpy(variable)) for variable, _ in staged]
+    before = {id(slot.variable): to_numpy(slot.variable) for slot, _ in fills}
+    staged = native_values(fills, lambda variable: before[id(variable)])
+    after = {id(variable): array for variable, array in staged}
+    for slot, values in fills:
+        written = slot.arrange(after[id(slot.variable)])
+        if written.tobytes() != values.astype(written.dtype).tobytes():
+            raise TransferError(
+                f"the target ties its {slot.role} {slot.shape} to another weight, but the "
+                "source has different values for the two; untie them"
+            )
     try:
         for variable, array in staged:
             assign(variable, array)
-        for slot, values in fills:
-            written = slot.arrange(to_numpy(slot.variable))
-            if written.tobytes() != values.astype(written.dtype).tobytes():
-                raise TransferError(
-                    f"the target ties its {slot.role} {slot.shape} to another weight, but the "
-                    "source has different values for the two; untie them"
-                )
         verify()
     except BaseException:
-        for variable, array in before:
-            assign(variable, array)
+        for variable, _ in staged:
+            assign(variable, before[id(variable)])
         raise
 
 

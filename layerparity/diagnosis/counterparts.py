@@ -69,7 +69,7 @@ class Counterparts:
         if self.ours.kind != "linear" or not kernels or kernels[0].ndim != 2:
             return False
         rows = [np.unique(kernel, axis=0) for kernel in kernels]
-        return "kernel" in self.differing and np.array_equal(*rows)
+        return "kernel" in self.differing and np.array_equal(*rows)  # type: ignore[arg-type]
 
 
 def _close(a: Array, b: Array) -> bool:

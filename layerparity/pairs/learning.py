@@ -154,7 +154,7 @@ def _by_layer(
 
 
 def _joined(weights: list[Weight]) -> Array:
-    return np.concatenate([weight.values.astype(np.float64) for weight in weights] or [[]])
+    return np.concatenate([weight.values.astype(np.float64) for weight in weights] or [np.zeros(0)])
 
 
 def _same_values(a: Array, b: Array) -> bool:
@@ -165,7 +165,8 @@ def _grouped(ours: list[Weight], theirs: list[Weight], name: Callable[[Any], str
     def group(layer: Any, reference: list[Weight], port: list[Weight]) -> Group:
         return Group(name(layer), {"reference": reference, "port": port})
 
-    groups, left, partners = [], [], {}
+    groups, left = [], []
+    partners: dict[int, Unit] = {}
     for weight in ours:
         alike = [other for other in theirs if _same_values(_joined([weight]), _joined([other]))]
         # Fresh biases are all zero, so a tie goes to the layer whose kernel matched.

@@ -72,7 +72,7 @@ class Space:
             if isinstance(given, Lengths) and given.padding is not None:
                 for item, array in zip(self.inputs, arrays, strict=True):
                     if isinstance(item, Input) and {given.batch, given.time} <= set(item.axes):
-                        places = dict(
+                        places: dict[str, Array] = dict(
                             zip(item.axes, np.indices(array.shape, sparse=True), strict=True)
                         )
                         past = places[given.time] >= lengths[places[given.batch]]

@@ -36,19 +36,6 @@ class Case:
         sizes = {"batch": self.batch, "time": self.time, "features": self.spec.features}
         return {**sizes, "channels": channels}
 
-    def weights(self, dtype: str = "float32") -> dict[str, Array]:
-        """All of them random: the frameworks' zeros and ones would hide a lost tensor."""
-        rng = np.random.default_rng([self.seed, 0])
-        weights = {}
-        for name, shape in self.spec.weight_shapes().items():
-            if name.endswith("kernel"):
-                weights[name] = rng.normal(0, math.sqrt(2 / math.prod(shape[:-1])), shape)
-            elif name.endswith(("scale", "variance")):
-                weights[name] = rng.uniform(0.2, 2, shape)
-            else:
-                weights[name] = rng.normal(0.1, 0.5, shape)
-        return {name: array.astype(dtype) for name, array in weights.items()}
-
     def x(self) -> Array:
         shape = (self.batch, self.time, self.spec.features)
         return np.random.default_rng([self.seed, 1]).normal(0, self.scale, shape).astype(np.float32)
@@ -65,6 +52,20 @@ class Case:
     def either_input(self) -> Arrays:
         """Padded in about every other case."""
         return self.padded() if (self.seed + self.time) % 2 else [self.x()]
+
+
+def drawn_weights(spec: Spec, seed: int, dtype: str = "float32") -> dict[str, Array]:
+    """All of them random: the frameworks' zeros and ones would hide a lost tensor."""
+    rng = np.random.default_rng([seed, 0])
+    weights = {}
+    for name, shape in spec.weight_shapes().items():
+        if name.endswith("kernel"):
+            weights[name] = rng.normal(0, math.sqrt(2 / math.prod(shape[:-1])), shape)
+        elif name.endswith(("scale", "variance")):
+            weights[name] = rng.uniform(0.2, 2, shape)
+        else:
+            weights[name] = rng.normal(0.1, 0.5, shape)
+    return {name: array.astype(dtype) for name, array in weights.items()}
 
 
 def _sized(name: str, options: dict[str, Any], extra: int, channels: list[int]) -> Spec:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from layerparity.runtimes import RUNTIMES, Deployed
+from layerparity.suite.cases import drawn_weights
 from layerparity.suite.trial import Trial, claim, in_dtype
 from layerparity.twins import twin_with
 from weight_transfer.running.frameworks import attribute_set
@@ -31,7 +32,7 @@ def pieces_join_up(trial: Trial) -> list[Gap]:
 def equal_in_half_precision(dtype: str, trial: Trial) -> list[Gap]:
     """All three start from the same rounded weights and input."""
     case = replace(trial.case, scale=min(trial.case.scale, HALF_SCALE))
-    trial = Trial(case, trial.shop, case.weights(dtype))
+    trial = Trial(case, trial.shop, drawn_weights(case.spec, case.seed, dtype))
     return [
         gap
         for arrays in ([case.x()], case.padded())
@@ -42,7 +43,7 @@ def equal_in_half_precision(dtype: str, trial: Trial) -> list[Gap]:
 def equal_when_deployed(runtime: str, trial: Trial) -> list[Gap]:
     """One deployment, with one set of weights, serves every shape."""
     case = trial.case
-    trial = Trial(case, trial.shop, replace(case, seed=0).weights())
+    trial = Trial(case, trial.shop, trial.shop.weights(case.spec, 0))
     if trial.shop.deployed[0] != (runtime, case.spec):
         framework, deploy = RUNTIMES[runtime]
         twin = twin_with(case.spec, trial.weights, framework)

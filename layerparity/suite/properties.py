@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from conformer_spec import refusals
+from layerparity.suite.cases import drawn_weights
 from layerparity.suite.trial import LABELS, Trial, claim
-from layerparity.twins import FRAMEWORKS, Framework, new_twin
+from layerparity.twins import FRAMEWORKS, Framework
 from weight_transfer import get_weights, read_front_end, set_weights, transfer
 from weight_transfer.running.frameworks import Array
 from weight_transfer.running.noise_rule import Gap
@@ -32,7 +33,7 @@ def length_law(trial: Trial) -> list[Gap]:
     spec, x = trial.spec, trial.case.x()
     longer = np.pad(x, [(0, 0), (0, spec.factor), (0, 0)])
     expected = spec.output_length(x.shape[1])
-    seen = {
+    seen: dict[str, tuple[object, object]] = {
         "spec.output_length, a factor later": (spec.output_length(longer.shape[1]), expected + 1)
     }
     for who in (*FRAMEWORKS, "reference"):
@@ -60,14 +61,16 @@ def padding_changes_nothing(trial: Trial) -> list[Gap]:
 
 def round_trips_are_exact(trial: Trial) -> list[Gap]:
     spec, dtype = trial.spec, BOTH_WIDTHS[trial.case.seed % 2]
-    weights = trial.case.weights(dtype)
+    weights = drawn_weights(spec, trial.case.seed, dtype)
     arrived = {}
+    blank = {name: np.zeros_like(array) for name, array in weights.items()}
     for start, other in (FRAMEWORKS, FRAMEWORKS[::-1]):
-        first, middle, last = (new_twin(spec, way, dtype) for way in (start, other, start))
+        first, second = (trial.twin(way, dtype, will_change=True) for way in (start, other))
         set_weights(first, weights)
-        transfer(first, middle)
-        transfer(middle, last)
-        arrived[f"{LABELS[start]} to {LABELS[other]} and back"] = get_weights(last)
+        for source, target in ((first, second), (second, first)):
+            set_weights(target, blank)
+            transfer(source, target)
+        arrived[f"{LABELS[start]} to {LABELS[other]} and back"] = get_weights(first)
     with tempfile.TemporaryDirectory() as folder:
         for suffix, write in ((".pt", write_state_dict), (".safetensors", write_safetensors)):
             write(spec, weights, path := Path(folder, f"weights{suffix}"))

@@ -1,5 +1,6 @@
 """Running the suite over several presets, as one report."""
 
+import gc
 import multiprocessing
 import secrets
 import shlex
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 from conformer_spec import PRESETS, Spec
 from conformer_spec.spec import require_choice, require_count
 from layerparity.report import PropertyResult, Report
-from layerparity.runtimes import DEFAULT_RUNTIMES, RUNTIME_NAMES, require_compiler
+from layerparity.runtimes import RUNTIME_NAMES, require_compiler
 from layerparity.views.text import share
 
 DEFAULT_EXAMPLES = 25
@@ -39,8 +40,8 @@ class Round:
             options = f"examples={self.examples}, seed={self.seed}, runtimes={self.runtimes}"
             return f"layerparity.check_twins(spec, {options})"
         words = [self.subject, "--seed", str(self.seed), "--examples", str(self.examples)]
-        if self.runtimes != DEFAULT_RUNTIMES:
-            words += ["--runtime", ",".join(self.runtimes) or "eager"]
+        if self.runtimes:
+            words += ["--runtime", ",".join(self.runtimes)]
         return f"layerparity check {shlex.join(words)}"
 
 
@@ -48,7 +49,7 @@ def check_twins(
     *subjects: str | Spec,
     examples: int = DEFAULT_EXAMPLES,
     seed: int | None = None,
-    runtimes: Sequence[str] = DEFAULT_RUNTIMES,
+    runtimes: Sequence[str] = (),
     workers: int = 0,
     progress: Callable[[PropertyResult, float], None] = lambda result, share_done: None,
 ) -> Report:
@@ -125,4 +126,5 @@ def _use_one_core() -> None:
     import torch
 
     torch.set_num_threads(1)
+    gc.freeze()  # The frameworks' million objects would be scanned again and again.
     tf.config.threading.set_intra_op_parallelism_threads(1)

@@ -34,13 +34,13 @@ class Property:
 
 PROPERTIES = (
     Property("equal in inference", properties.equal_in_inference, edges=True),
-    Property("equal in training", properties.equal_in_training, 0.4),
+    Property("equal in training", properties.equal_in_training, 0.3),
     Property("length law", properties.length_law, edges=True),
-    Property("padding changes nothing", properties.padding_changes_nothing, 0.4),
+    Property("padding changes nothing", properties.padding_changes_nothing, 0.3),
     Property("pieces join up", deployment.pieces_join_up, 0.08),
     Property("round trips are bit-exact", properties.round_trips_are_exact, 0.08),
     Property("both refuse alike", properties.refusals_match, 0.12),
-    Property("gradients agree", training.gradients_agree, 0.12),
+    Property("gradients agree", training.gradients_agree, 0.08),
     Property("padding teaches nothing", training.padding_teaches_nothing, 0.08),
     Property("SGD steps agree", training.sgd_steps_agree, 0.08),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 
 import impl_tf  # noqa: F401  Refuses another Keras backend now, which is no fault of a twin.
 from conformer_spec import Spec, reference
-from layerparity.suite.cases import Case
+from layerparity.suite.cases import Case, drawn_weights
 from layerparity.twins import Framework, new_twin
 from weight_transfer import get_weights, set_weights
 from weight_transfer.running.frameworks import Array, to_numpy, to_torch
@@ -25,11 +26,20 @@ ALL_THREE = (("torch", "tf"), ("reference", "torch"), ("reference", "tf"))
 View = Callable[[Any, str], Runner]
 
 
+@dataclass
+class Bench:
+    """A twin, and the weights that it is known to hold."""
+
+    twin: Any
+    weights: Mapping[str, Array] | None = None
+
+
 class Workshop:
-    """Keeps recent twins, since building one costs more than running it."""
+    """Keeps recent twins, since building and filling one costs more than running it."""
 
     def __init__(self) -> None:
-        self.twin = lru_cache(maxsize=256)(new_twin)
+        self.bench = lru_cache(maxsize=256)(lambda *which: Bench(new_twin(*which)))
+        self.weights = lru_cache(maxsize=256)(drawn_weights)
         # The latest (runtime, spec), and its deployments without and with lengths.
         self.deployed: tuple[tuple[str, Spec] | None, list[Any]] = (None, [])
 
@@ -41,23 +51,22 @@ class Trial:
         self, case: Case, shop: Workshop, weights: Mapping[str, Array] | None = None
     ) -> None:
         self.case, self.spec, self.shop = case, case.spec, shop
-        self.weights = weights or case.weights()
-        self._loaded: dict[tuple[str, str], object] = {}
+        self.weights = weights or shop.weights(case.spec, case.seed)
 
     def twin(self, framework: Framework, dtype: str = "float32", will_change: bool = False) -> Any:
         """A twin that holds this case's weights."""
-        twin = self.shop.twin(self.spec, framework, dtype)
-        if self._loaded.get((framework, dtype)) is not self.weights:
-            set_weights(twin, {name: w.astype(dtype) for name, w in self.weights.items()})
-        self._loaded[framework, dtype] = None if will_change else self.weights
-        return twin
+        bench = self.shop.bench(self.spec, framework, dtype)
+        if bench.weights is not self.weights:
+            set_weights(bench.twin, {name: w.astype(dtype) for name, w in self.weights.items()})
+        bench.weights = None if will_change else self.weights
+        return bench.twin
 
     def forward(self, who: Any, dtype: str = "float32", training: bool = False) -> Runner:
         """Frames and lengths, and in training the statistics that the step leaves."""
         has_statistics = training and bool(statistics_in(self.weights))
 
         def run(arrays: Arrays) -> Outputs:
-            x, lengths = (*arrays, None)[:2]
+            x, lengths = arrays[0], arrays[1] if len(arrays) > 1 else None
             if who == "reference":
                 frames, counts, weights = reference.forward_with_statistics(
                     self.spec, self.weights, x, lengths, training

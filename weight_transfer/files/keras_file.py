@@ -6,13 +6,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
 
-import ml_dtypes
-
 from conformer_spec.stamp import STAMP_KEY
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.archives import unpacked
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
-from weight_transfer.running.frameworks import Array
+from weight_transfer.running.frameworks import Array, numpy_dtype
 
 KERAS_WEIGHTS = "model.weights.h5"
 
@@ -51,4 +49,4 @@ def _read(root: Any, path: str) -> Array:
         raise CheckpointError(f"{path} points into another file; save the weights in one file")
     # HDF5 has no bfloat16, so Keras stores the bytes and names the type beside them.
     is_bfloat16 = dataset.attrs.get("dtype") == "bfloat16"
-    return dataset[()].view(ml_dtypes.bfloat16) if is_bfloat16 else dataset[()]
+    return dataset[()].view(numpy_dtype("bfloat16")) if is_bfloat16 else dataset[()]

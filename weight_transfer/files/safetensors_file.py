@@ -3,12 +3,14 @@
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 from safetensors import safe_open
 
 from conformer_spec.stamp import STAMP_KEY
+from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
+from weight_transfer.running.frameworks import Array, numpy_dtype
 
 
 def read_safetensors(path: Path, header_size: int, stack: ExitStack) -> Checkpoint:
@@ -16,7 +18,16 @@ def read_safetensors(path: Path, header_size: int, stack: ExitStack) -> Checkpoi
     file = stack.enter_context(safe_open(path, "numpy"))
     names = file.keys()
     tensors = {
-        name: Tensor(tuple(file.get_slice(name).get_shape()), partial(file.get_tensor, name))
+        name: Tensor(tuple(file.get_slice(name).get_shape()), partial(_read, file, name))
         for name in names
     }
     return Checkpoint("safetensors", tensors, stamp=(file.metadata() or {}).get(STAMP_KEY))
+
+
+def _read(file: Any, name: str) -> Array:
+    stored = file.get_slice(name).get_dtype()
+    if stored == "BF16":
+        numpy_dtype("bfloat16")  # safetensors asks NumPy for the type by this name.
+    elif stored.startswith(("F8", "F6", "F4")):
+        raise CheckpointError(f"{name} is quantized to {stored}; use the unquantized checkpoint")
+    return file.get_tensor(name)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
-import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
 
 from conformer_spec.stamp import STAMP_KEY
@@ -21,7 +20,7 @@ from weight_transfer.files.checkpoint import (
     truncated,
 )
 from weight_transfer.files.inert_pickle import Inert, InertUnpickler, children
-from weight_transfer.running.frameworks import Array
+from weight_transfer.running.frameworks import Array, numpy_dtype
 
 # The older format starts with this number, pickled.
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -123,7 +122,7 @@ def _tensor(value: Any, read_bytes: ReadBytes) -> Tensor | None:
 def _dtype(storage: Any) -> np.dtype[Any]:
     """Untyped storages hold types that no front end has, and are counted in bytes."""
     name = storage[1].origin.rpartition(".")[2].removesuffix("Storage")
-    return np.dtype(_STORAGE_TYPES.get(name, "uint8"))
+    return numpy_dtype(_STORAGE_TYPES.get(name, "uint8"))
 
 
 def _read(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from weight_transfer.running.frameworks import Array, dtype_of, to_numpy
+from weight_transfer.running.frameworks import Array, to_numpy
 
 # A layer of no known kind. Its weights have no neutral layout, so they cross as they are.
 CUSTOM = "custom layer"
@@ -61,16 +61,17 @@ class Unit:
         ]
 
 
-def native_values(fills: Sequence[tuple[Slot, Array]]) -> list[tuple[Any, Array]]:
+def native_values(
+    fills: Sequence[tuple[Slot, Array]], value_of: Callable[[Any], Array] = to_numpy
+) -> list[tuple[Any, Array]]:
     """Each variable's new value, in its own layout."""
     staged: dict[int, tuple[Any, Array]] = {}
     for slot, values in fills:
         if id(slot.variable) not in staged:
-            current = np.ascontiguousarray(to_numpy(slot.variable))
-            staged[id(slot.variable)] = (slot.variable, current.reshape(tuple(slot.variable.shape)))
+            staged[id(slot.variable)] = (slot.variable, value_of(slot.variable).copy(order="C"))
         native = staged[id(slot.variable)][1]
         places = slot.arrange(np.arange(native.size).reshape(native.shape))
-        native.reshape(-1)[places.ravel()] = values.astype(dtype_of(slot.variable)).ravel()
+        native.reshape(-1)[places.ravel()] = values.astype(native.dtype).ravel()
     return list(staged.values())
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,27 +44,33 @@ def is_tensor(value: object) -> bool:
 
 
 def is_float(array: Array) -> bool:
-    return array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16
+    return array.dtype.kind == "f" or array.dtype.name == "bfloat16"
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401  Teaches NumPy the name, but takes a second to import.
+    return np.dtype(name)
 
 
 def dtype_of(tensor: Any) -> np.dtype[Any]:
     name = getattr(tensor.dtype, "name", str(tensor.dtype))
-    return np.dtype(name.removeprefix("torch."))
+    return numpy_dtype(name.removeprefix("torch."))
 
 
 def to_numpy(value: Any) -> Array:
     """A copy, which a later in-place operation cannot change."""
     if is_torch_tensor(value):
         value = value.detach().cpu()
-        if dtype_of(value) == ml_dtypes.bfloat16:
-            return value.float().numpy().astype(ml_dtypes.bfloat16)
+        if dtype_of(value).name == "bfloat16":
+            return value.float().numpy().astype(dtype_of(value))
     return np.array(value.numpy() if hasattr(value, "numpy") else value)
 
 
 def to_torch(array: Array, device: Any = None) -> Any:
     import torch
 
-    if array.dtype == ml_dtypes.bfloat16:
+    if array.dtype.name == "bfloat16":
         return to_torch(array.astype(np.float32), device).bfloat16()
     return torch.from_numpy(np.array(array, order="C")).to(device)
 

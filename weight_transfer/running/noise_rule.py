@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from weight_transfer.running.frameworks import Array, is_float
@@ -66,6 +65,8 @@ def is_telling(gaps: list[Gap]) -> bool:
 
 def rounding_floor(dtypes: Iterable[np.dtype[Any]]) -> float:
     """The least noise, relative to the largest value, that the coarsest type can be held to."""
+    import ml_dtypes
+
     types = [ml_dtypes.finfo(dtype) for dtype in dtypes if "float" in dtype.name]
     # Half-precision kernels sum in float32 and round once; wider ones round at every step.
     return max((float(t.eps) * (0.5 if t.bits < 32 else 4) for t in types), default=0.0)
