@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from conformer_spec import PRESETS, Spec
-from weight_transfer.running.frameworks import Array
 
 _ROLES = ("kernel", "bias", "scale", "offset", "mean", "variance")
 _TORCH = (".weight", ".bias", ".weight", ".bias", ".running_mean", ".running_var")
@@ -85,16 +84,22 @@ class Naming:
             keys[name] = next((key for key in options if key in present), options[0])
         return keys
 
-    def stored_axes(self, name: str, rank: int) -> tuple[int, ...]:
-        if not (self.is_torch and name.endswith("kernel")):
-            return tuple(range(rank))
-        return self.axes if rank == 4 else tuple(reversed(range(rank)))
+    def kernel_axes(self, rank: int, depthwise: bool = False) -> tuple[int, ...]:
+        if self.is_torch:
+            return self.axes if rank == 4 else tuple(reversed(range(rank)))
+        if depthwise and self.roles is _KERAS_3:  # It keeps (..., channels, 1).
+            return (*range(rank - 2), rank - 1, rank - 2)
+        return tuple(range(rank))
 
-    def to_stored(self, name: str, neutral: Array) -> Array:
-        return neutral.transpose(self.stored_axes(name, neutral.ndim))
-
-    def to_neutral(self, name: str, stored: Array) -> Array:
-        return stored.transpose(np.argsort(self.stored_axes(name, stored.ndim)))
+    def stored_axes(self, spec: Spec) -> dict[str, tuple[int, ...]]:
+        """For each tensor, the transposition from the neutral layout to the stored one."""
+        depthwise = [f"stages.{i}.conv.kernel" for i, s in enumerate(spec.stages) if s.depthwise]
+        return {
+            name: self.kernel_axes(len(shape), name in depthwise)
+            if name.endswith("kernel")
+            else tuple(range(len(shape)))
+            for name, shape in spec.weight_shapes().items()
+        }
 
 
 _TORCH_TWIN = Naming(

@@ -68,7 +68,7 @@ def transfer(
             f"{misfit}. Nothing was changed.\n{_table(pairs)}\nMake the layers match, or name "
             "pairs with mapping={'source layer': 'target layer'}; None leaves a layer out."
         ) from None
-    fill(fills, lambda: _verify(*sides, examples, pairs) if verify else None)
+    fill(fills, lambda: _verify(source, target, examples, pairs) if verify else None)
 
 
 def _arrays(example: Any) -> Arrays:
@@ -110,7 +110,9 @@ def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: li
     return pairs
 
 
-def _verify(source: Side, target: Side, examples: list[Arrays], pairs: Pairs) -> None:
+def _verify(source_model: Any, target_model: Any, examples: list[Arrays], pairs: Pairs) -> None:
+    # New sides, because a side puts back the statistics that it first saw.
+    source, target = Side(source_model, training=False), Side(target_model, training=False)
     count = len(examples[0])
     reordered = not all(map(np.array_equal, *examples))
 

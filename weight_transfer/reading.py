@@ -59,8 +59,9 @@ def read_front_end(
                 raise unsupported(f"{keys[name]} as {array.dtype}", "a floating-point checkpoint")
     # Widening half precision is exact. Narrowing float64 would not be.
     dtype = np.float64 if any(a.dtype.name == "float64" for a in stored.values()) else np.float32
+    axes = candidate.naming.stored_axes(spec)
     weights = {
-        name: np.ascontiguousarray(candidate.naming.to_neutral(name, array), dtype)
+        name: np.ascontiguousarray(array.transpose(np.argsort(axes[name])), dtype)
         for name, array in stored.items()
     }
     return FrontEnd(spec, weights, keys, checkpoint.form)
@@ -128,9 +129,10 @@ def matched_keys(checkpoint: Checkpoint, candidate: Candidate, spec: Spec) -> di
     keys = naming.keys_for(spec, present)
     for extra in (key for key in present if key not in keys.values()):
         raise unsupported(f"a front end with {prefix}{extra}", f"plain {spec.name}")
+    axes = naming.stored_axes(spec)
     for name, shape in spec.weight_shapes().items():
         key = prefix + keys[name]
-        expected = tuple(shape[axis] for axis in naming.stored_axes(name, len(shape)))
+        expected = tuple(shape[axis] for axis in axes[name])
         if key not in checkpoint.tensors:
             raise CheckpointError(f"{key} is missing, which {spec.name} needs; check --preset")
         if checkpoint.tensors[key].shape != expected:

@@ -16,7 +16,7 @@ def options_from_weights(checkpoint: Checkpoint, candidate: Candidate, preset: s
     }
 
     def neutral(key: str) -> tuple[int, ...]:
-        axes = naming.stored_axes("kernel", len(shapes[key]))
+        axes = naming.kernel_axes(len(shapes[key]))
         return tuple(shapes[key][axes.index(axis)] for axis in range(len(axes)))
 
     rank = 3 if default.layout == "sequence" else 4

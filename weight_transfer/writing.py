@@ -26,7 +26,8 @@ def write_state_dict(spec: Spec, weights: Mapping[str, Array], path: Path) -> No
     import torch
 
     naming, keys = upstream_keys(spec)
-    state = OrderedDict((keys[n], to_torch(naming.to_stored(n, a))) for n, a in weights.items())
+    axes = naming.stored_axes(spec)
+    state = OrderedDict((keys[n], to_torch(a.transpose(axes[n]))) for n, a in weights.items())
     # Where torch keeps each module's version. A strict load lets it pass, unlike an extra key.
     state._metadata = {STAMP_KEY: {STAMP_KEY: stamp(spec)}}  # type: ignore[attr-defined]
     torch.save(state, path)

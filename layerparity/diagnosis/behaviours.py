@@ -13,6 +13,8 @@ from weight_transfer.running.frameworks import Array, framework_of, is_trainable
 from weight_transfer.running.noise_rule import distance, worst
 from weight_transfer.running.side import Arrays
 
+_ABSENT = "no weight: it is folded into another, or a constant"
+
 
 def randomness(pair: Pair, arrays: Arrays) -> Report | None:
     """The first call that gives two answers to one input."""
@@ -141,7 +143,7 @@ def learning(pair: Pair, outcome: Outcome) -> Report:
                 weights = group.of_side[side.role]
                 slots = [slot for w in weights for slot in w.unit.slots_for(w.role)]
                 frozen = not all(is_trainable(slot.variable) for slot in slots)
-                why = "frozen" if frozen else "detached from the output" if slots else "missing"
+                why = "frozen" if frozen else "detached from the output" if slots else _ABSENT
                 role = next(w.role for ws in group.of_side.values() for w in ws)
                 evidence = f"its {role} gets no gradient in the {side.role}, where it is {why}"
                 fix = "make it a trainable weight on both sides, with no detach or stop_gradient"

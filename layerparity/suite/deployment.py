@@ -25,6 +25,8 @@ def pieces_join_up(trial: Trial) -> list[Gap]:
     with (
         attribute_set(trial.twin("tf").pieces, "frames", frames),
         attribute_set(trial.twin("torch").pieces, "time", frames * spec.factor),
+        # It measures the noise. Run whole, it would make a bad seam count as noise.
+        attribute_set(trial.twin("torch", "float64").pieces, "time", frames * spec.factor),
     ):
         return trial.agreement(trial.forward, trial.case.either_input(), ("float32",))
 

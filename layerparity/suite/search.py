@@ -79,7 +79,7 @@ def search(
     workshop = workshop or Workshop()
     wanted = math.ceil(examples * prop.share)
     closest, passed, shrinking = Gap("nothing"), 0, False
-    shapes: dict[int, int] = {}
+    shapes: set[str] = set()
 
     def holds_tellingly(case: Case) -> bool:
         nonlocal closest, passed, shrinking
@@ -96,11 +96,10 @@ def search(
 
     def at_random(case: Case) -> None:
         # Neither a shape seen before nor an output of all zeros counts as an example.
-        shape = hash(str(case.shape))
         if isinstance(subject, str) and not (prop.fixed_specs or shrinking):
-            hypothesis.assume(shapes.get(shape, hash(case)) == hash(case))
+            hypothesis.assume(str(case.shape) not in shapes)
         hypothesis.assume(holds_tellingly(case))
-        shapes[shape] = hash(case)
+        shapes.add(str(case.shape))
 
     name = subject if isinstance(subject, str) else subject.name
     try:

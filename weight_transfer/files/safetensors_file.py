@@ -28,6 +28,6 @@ def _read(file: Any, name: str) -> Array:
     stored = file.get_slice(name).get_dtype()
     if stored == "BF16":
         numpy_dtype("bfloat16")  # safetensors asks NumPy for the type by this name.
-    elif stored.startswith(("F8", "F6", "F4")):
+    elif stored.startswith(("F8_", "F6_", "F4")):
         raise CheckpointError(f"{name} is quantized to {stored}; use the unquantized checkpoint")
     return file.get_tensor(name)

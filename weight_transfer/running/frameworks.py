@@ -39,6 +39,10 @@ def is_torch_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def is_tensorflow_tensor(value: object) -> bool:
+    return "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(value)
+
+
 def is_tensor(value: object) -> bool:
     return hasattr(value, "shape") and (hasattr(value, "numpy") or isinstance(value, np.ndarray))
 

@@ -1,6 +1,7 @@
 """The layers that a model or function uses, their names, and their state as it was found."""
 
 import inspect
+import sys
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ class Inventory:
         self._names: dict[int, str] = {}
         self._found: dict[int, tuple[Any, Array]] = {}
         self._buffers: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        _require_tensorflow_backend()
         owners = _layers_held_by(model)
         for variable_name, owner in owners.items():
             self.adopt(owner, variable_name if len(owners) > 1 else "")
@@ -31,8 +33,7 @@ class Inventory:
         if id(root) not in self._names:
             self.roots.append(root)
         framework = framework_of(root)
-        if framework == "keras":
-            _require_tensorflow_backend()
+        _require_tensorflow_backend()
         for name, layer in named_layers(root):
             if id(layer) not in self._names:
                 in_torch = framework == "torch"
@@ -95,10 +96,10 @@ class WrongBackend(RuntimeError):
 
 
 def _require_tensorflow_backend() -> None:
-    import keras
-
-    if (backend := keras.backend.backend()) != "tensorflow":
+    """On torch, a Keras layer is a torch module and keras.ops are torch's, so none can be told."""
+    keras = sys.modules.get("keras")
+    if keras and (backend := keras.backend.backend()) != "tensorflow":
         raise WrongBackend(
-            f"Keras is running on its {backend} backend, so this side would not be TensorFlow. "
+            f"Keras is running on its {backend} backend, so a Keras side would not be TensorFlow. "
             "Set KERAS_BACKEND=tensorflow before Keras is imported."
         )

@@ -12,8 +12,13 @@ def without_tf32() -> Iterator[None]:
     with ExitStack() as undo:
         if torch := sys.modules.get("torch"):
             cudnn = torch.backends.cudnn
-            for setting in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):
+            settings = (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn)
+            for setting in settings:
                 undo.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+            # torch.export reads this older switch, which raises if the newer ones contradict it.
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.conv.fp32_precision == "tf32")
+            cudnn.allow_tf32 = False
+            for setting in settings:
                 setting.fp32_precision = "ieee"
         if tf := sys.modules.get("tensorflow"):
             config = tf.config.experimental

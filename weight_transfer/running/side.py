@@ -14,6 +14,7 @@ from weight_transfer.running.frameworks import (
     dtype_of,
     framework_of,
     is_float,
+    is_tensorflow_tensor,
     to_numpy,
     to_torch,
 )
@@ -120,18 +121,26 @@ class Side:
     def _find_tensor_type(self, arrays: Arrays) -> Outputs:
         used = {framework_of(root) for root in self.inventory.roots}
         likeliest = ["torch"] if used == {"torch"} else ["tensorflow"] if used else []
-        errors = []
-        for takes in dict.fromkeys([*likeliest, "numpy", "torch", "tensorflow"]):
+        errors, on_arrays = [], None
+        for takes in dict.fromkeys([*likeliest, "numpy", "tensorflow", "torch"]):
             if takes in sys.modules:
                 self.takes = takes
                 try:
-                    return self._run(arrays)
+                    leaves = self.forward(self.tensors(arrays))
                 except WrongBackend:
                     raise
                 except Exception as error:
                     errors.append(error)
-        self.takes = None
-        raise errors[0]
+                    continue
+                outputs = {path: to_numpy(leaf) for path, leaf in leaves.items()}
+                # TensorFlow's ops take arrays too, but give gradients only for its own tensors.
+                if takes != "numpy" or not any(map(is_tensorflow_tensor, leaves.values())):
+                    return outputs
+                on_arrays = outputs
+        self.takes = None if on_arrays is None else "numpy"
+        if on_arrays is None:
+            raise errors[0]
+        return on_arrays
 
     def _adopt_layers(
         self, layer: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -1,0 +1,144 @@
+"""The frameworks are installed once, in .venv. Other environments are layered on top of it."""
+
+import functools
+import secrets
+import sys
+import sysconfig
+import tempfile
+import tomllib
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).parent
+SHARED = ROOT / ".venv"
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+
+nox.options.sessions = ["lint", "types", "tests", "check", "package"]
+session_in_shared = functools.partial(nox.session, venv_backend="none")
+_prepared: set[Path] = set()
+
+
+def folder_of(venv: Path, kind: str) -> Path:
+    return Path(sysconfig.get_path(kind, "venv", {"base": venv, "platbase": venv}))
+
+
+def run(session: nox.Session, program: str, *arguments: str | Path, venv: Path = SHARED) -> None:
+    if venv == SHARED:
+        prepare_shared(session)
+    session.run(str(folder_of(venv, "scripts") / program), *map(str, arguments), external=True)
+
+
+def prepare_shared(session: nox.Session) -> None:
+    if SHARED not in _prepared:
+        _prepared.add(SHARED)
+        if not SHARED.exists():
+            session.run(sys.executable, "-m", "venv", str(SHARED), external=True)
+        run(session, "pip", "install", "-q", "-c", ROOT / "constraints.txt", "-e", f"{ROOT}[dev]")
+
+
+def layered(session: nox.Session, venv: Path) -> Path:
+    """An environment that sees the shared packages, but not the checkout."""
+    prepare_shared(session)
+    session.run(sys.executable, "-m", "venv", str(venv), external=True)
+    (folder_of(venv, "purelib") / "shared.pth").write_text(str(folder_of(SHARED, "purelib")))
+    return venv
+
+
+@session_in_shared
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and hold imports to one direction."""
+    run(session, "ruff", "check", ".")
+    run(session, "ruff", "format", "--check", ".")
+    run(session, "lint-imports")
+
+
+@session_in_shared
+def types(session: nox.Session) -> None:
+    """Run mypy on the source."""
+    run(session, "mypy")
+
+
+@session_in_shared
+def tests(session: nox.Session) -> None:
+    """Run the tests, with seeded properties."""
+    run(session, *PYTEST, *session.posargs)
+
+
+@session_in_shared
+def check(session: nox.Session) -> None:
+    """Run `layerparity check` on every preset."""
+    run(session, "layerparity", "check", *(session.posargs or ["--seed=0"]))
+
+
+@session_in_shared
+def package(session: nox.Session) -> None:
+    """Build the wheel, install it outside the checkout, and check and convert there."""
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        venv = layered(session, Path(folder, "venv"))
+        install = ("pip", "install", "-q", "--no-deps", "--ignore-installed")
+        run(session, "pip", "wheel", "-q", "--no-deps", ROOT)
+        run(session, *install, *Path(folder).glob("*.whl"), venv=venv)
+        options = ("--examples=3", "--seed=0", "--html=report.html")
+        run(session, "layerparity", "check", "sooftware", *options, venv=venv)
+        source = ROOT / "tests/recordings/sooftware-whole-model/model.pt"
+        run(session, "layerparity", "convert", source, "out.keras", "--features=40", venv=venv)
+        if (ROOT / ".git").exists():
+            venv = layered(session, Path(folder, "from-git"))
+            run(session, *install, f"git+{ROOT.as_uri()}", venv=venv)
+            run(session, "layerparity", "inspect", "out.keras", venv=venv)
+
+
+@session_in_shared
+def thorough(session: nox.Session) -> None:
+    """Run the properties on many examples, from a fresh seed."""
+    options = ("--examples=300", f"--seed={secrets.randbelow(10**6)}")
+    run(session, *PYTEST, "tests/test_properties.py", *options, *session.posargs)
+
+
+@session_in_shared
+def runtimes(session: nox.Session) -> None:
+    """Check every preset in every runtime. It needs a C++ compiler."""
+    run(session, "layerparity", "check", "--runtime=all", *session.posargs)
+
+
+@session_in_shared
+def bench(session: nox.Session) -> None:
+    """Measure speed and memory against plain baselines."""
+    run(session, "python", "-m", "benchmarks", *session.posargs)
+
+
+@session_in_shared
+def upstream(session: nox.Session) -> None:
+    """Compare with the toolkits' own classes from PyPI, over random shapes."""
+    venv = layered(session, ROOT / ".nox" / "upstream")
+    run(session, "pip", "install", "-q", "transformers>=5", "typeguard", venv=venv)
+    toolkits = ("espnet", "nemo-toolkit", "speechbrain", "tensorflowasr")
+    run(session, "pip", "install", "-q", "--no-deps", *toolkits, venv=venv)
+    run(session, "python", "-m", "pytest", "tests/upstream/test_toolkits.py", venv=venv)
+
+
+@session_in_shared
+def pretrained(session: nox.Session) -> None:
+    """Convert the real Whisper and Parakeet. It downloads 2.6 GB, and needs espeak-ng."""
+    venv = layered(session, ROOT / ".nox" / "upstream")
+    run(session, "pip", "install", "-q", "transformers>=5", venv=venv)
+    tests = ("tests/upstream/test_pretrained.py", *session.posargs)
+    run(session, "python", "-m", "pytest", *tests, venv=venv)
+
+
+@session_in_shared
+def pairs(session: nox.Session) -> None:
+    """Check the TensorFlow and PyTorch twins that transformers 4.57 ships."""
+    venv = layered(session, ROOT / ".nox" / "pairs")
+    run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
+    run(session, "python", "-m", "pytest", "tests/upstream/test_transformers_pairs.py", venv=venv)
+
+
+@nox.session(venv_backend="venv")
+def oldest(session: nox.Session) -> None:
+    """Run the tests on the lowest versions that pyproject.toml allows."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["hub"]]
+    session.install("-e", ".[test]", *(each.replace(">=", "==") for each in declared))
+    session.run(*PYTEST, *session.posargs)

@@ -1,0 +1,26 @@
+import gc
+import os
+
+import keras
+import pytest
+import tensorflow as tf
+import torch
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already share the cores.
+    torch.set_num_threads(1)
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--examples", type=int, default=8, help="random cases for each property")
+    parser.addoption("--seed", type=int, default=0, help="the seed of the property tests")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection would scan the frameworks' million objects.
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    keras.utils.set_random_seed(0)

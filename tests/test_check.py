@@ -1,0 +1,144 @@
+"""`check` on a user's own pair: its inputs, its verdicts, and what it leaves behind."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+from corpus.weights import randomized
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import normal
+from torch import nn
+
+from layerparity import Input, Lengths, assert_parity, check, compare
+
+X = Input(batch=(1, 3), time=(2, 40), features=3)
+
+
+def test_plain_functions_of_either_framework():
+    assert check(torch.tanh, tf.tanh, X).ok
+    report = check(tf.sin, np.sin, X)
+    assert report.ok and "nudging" in report.notes[0]
+
+
+def test_a_failure_shrinks_to_the_smallest_shape():
+    report = check(torch.tanh, lambda x: tf.tanh(x) + float(x.shape[1] > 29), X)
+    assert report.shape == {"batch": 1, "time": 30, "features": 3} and not report
+    assert "where time is above" in report.evidence
+
+
+def test_both_ends_a_run_of_lengths_and_several_scales_are_tried():
+    tried = check(torch.tanh, tf.tanh, X, examples=0).tried
+    assert {*range(2, 18), 40} <= {case.shape["time"] for case in tried if case.scale == 1}
+    assert len({case.scale for case in tried}) >= 3
+
+
+def test_a_small_fault_is_not_noise_unless_a_tolerance_says_so():
+    pair = torch.tanh, lambda x: tf.tanh(x) * 1.0001
+    assert not check(*pair, X).ok and check(*pair, X, tolerance=1e-3).ok
+
+
+def test_inputs_share_axes_and_outputs_nest():
+    tokens = Input(batch=(1, 3), time=(2, 40)).tokens(5)
+
+    def reference(x, ids):
+        return {"sum": x + ids[..., None], "parts": (x.cos(), [ids * 2])}
+
+    def port(x, ids, factor=2):
+        parts = [tf.cos(x), ids * factor]
+        return {"parts": parts, "sum": x + tf.cast(ids, x.dtype)[..., None]}
+
+    assert check(reference, port, X, tokens).ok
+    assert "['parts'][1]" in check(reference, lambda x, ids: port(x, ids, 3), X, tokens).finding
+    assert (
+        "only the reference"
+        in check(reference, lambda *a: {"sum": port(*a)["sum"]}, X, tokens).finding
+    )
+
+
+def test_own_samples_find_what_drawn_inputs_miss():
+    pair = torch.abs, lambda x: tf.where(x == 0.5, 0.0, tf.abs(x))
+    assert check(*pair, X).ok and not check(*pair, X, samples=[np.full((1, 2, 3), 0.5)]).ok
+
+
+@pytest.mark.parametrize(
+    "hollow",
+    [lambda x: x * np.nan, lambda x: x[:, :0], lambda x: x * 0, lambda x: x * 0 + np.arange(3)],
+    ids=["nan", "empty", "zero", "bias"],
+)
+def test_never_a_hollow_pass(hollow):
+    assert check(hollow, hollow, X).verdict == "could not run"
+
+
+def test_raising():
+    def picky(x):
+        assert x.shape[1] > 4, "too short"
+        return x
+
+    report = check(picky, lambda x: x, X)
+    assert report.verdict == "different" and "too short" in report.finding
+    assert check(picky, picky, X).ok
+    assert check(picky, picky, Input(batch=1, time=2)).verdict == "could not run"
+
+
+def test_a_side_is_held_against_itself():
+    def leaky(x, lengths):
+        return x - x.mean(1, keepdims=True)
+
+    report = check(leaky, leaky, X, Lengths())
+    assert report.cause == "length" and "itself alone" in report.evidence
+
+
+@pytest.mark.parametrize("options", [{}, {"training": True, "gradients": True}])
+@pytest.mark.parametrize("failure", [None, KeyboardInterrupt])
+def test_a_module_is_left_as_found(options, failure):
+    module = randomized(nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2), nn.Dropout(0.1)))
+    module[1].train()
+    calls, before = [], {name: value.clone() for name, value in module.state_dict().items()}
+
+    def port(x):
+        calls.append(x)
+        if failure and len(calls) > 3:
+            raise failure
+        return module(x) + 1
+
+    try:
+        assert not check(module, port, Input(batch=2, channels=2, time=(3, 9)), **options).ok
+    except KeyboardInterrupt:
+        assert failure
+    for name, value in module.state_dict().items():
+        assert value.dtype == before[name].dtype and torch.equal(value, before[name])
+    assert [layer.training for layer in module] == [False, True, False] and module[2].p == 0.1
+    assert not any(layer._forward_hooks for layer in module.modules())
+    assert all(parameter.grad is None for parameter in module.parameters())
+    assert nn.Module.__call__.__module__.startswith("torch") and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Input(batch=1000, time=(1, 10**6), features=80), "limit of 250,000,000"),
+        (lambda: Input(time=(9, 3)), "low <= high"),
+        (lambda: check(abs, abs, X, Input(time=5)), "shared axis"),
+        (lambda: check(abs, abs, Input(n=5), Lengths()), "axis named 'batch'"),
+        (lambda: check(abs, abs), "nothing to run"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_assert_parity_fails_with_the_report():
+    pair = nn.GELU(), keras.layers.ReLU()
+    with pytest.raises(AssertionError) as failure:
+        assert_parity(*pair, X)
+    assert str(failure.value) == str(check(*pair, X))
+    assert len(str(failure.value).splitlines()) < 24
+
+
+@settings(max_examples=3, derandomize=True, database=None, deadline=None)
+@given(st.integers(2, 9))
+def test_compare_works_inside_given(time):
+    assert compare(torch.tanh, tf.tanh, normal(1, time, 3)).ok

@@ -1,0 +1,80 @@
+"""`check(..., gradients=True, training=True)`: faults that inference cannot show."""
+
+import keras
+import pytest
+import tensorflow as tf
+import tf_keras
+import torch
+from corpus import ENTRIES
+from corpus.weights import copy_layers, randomized
+from torch import nn
+
+from layerparity import Input, check
+
+X = Input(batch=(2, 3), channels=3, time=(6, 10)).port_order("batch", "time", "channels")
+LEARNING = {"gradients": True, "training": True, "examples": 2}
+
+
+def pair(library=keras, momentum=0.9):
+    body = [nn.Conv1d(3, 5, 3), nn.BatchNorm1d(5), nn.ReLU(), nn.Dropout(0.2), nn.Conv1d(5, 2, 1)]
+    reference, layers = randomized(nn.Sequential(*body)), library.layers
+    port = library.Sequential(
+        [
+            library.Input((None, 3)),
+            layers.Conv1D(5, 3, name="conv"),
+            layers.BatchNormalization(momentum=momentum, epsilon=1e-5, name="norm"),
+            layers.ReLU(),
+            layers.Dropout(0.2),
+            layers.Conv1D(2, 1, name="out"),
+        ]
+    )
+    copy_layers(reference, port, conv="0", norm="1", out="4")
+    return reference, port
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_a_correct_pair_passes_and_is_unchanged(library):
+    reference, port = pair(library)
+    before = [weight.tobytes() for weight in port.get_weights()]
+    assert check(reference, port, X, **LEARNING).ok
+    assert [weight.tobytes() for weight in port.get_weights()] == before
+
+
+def test_momentum_the_wrong_way_round():
+    reference, port = pair(momentum=0.1)
+    report = check(reference, port, X, training=True)
+    assert (report.layer, report.cause) == ("1", "norm-statistics") and "0.9" in report.fix
+    assert check(reference, port, X, examples=0).ok
+
+
+def test_a_frozen_layer():
+    reference, port = pair()
+    port.get_layer("conv").trainable = False
+    report = check(reference, port, X, gradients=True)
+    assert (report.layer, report.cause) == ("0", "weights") and "frozen" in report.evidence
+
+
+def test_a_detached_weight():
+    class Detached(nn.Conv1d):
+        def forward(self, x):
+            return nn.functional.conv1d(x, self.weight.detach(), self.bias)
+
+    reference, port = pair()
+    reference[4].__class__ = Detached
+    report = check(reference, port, X, gradients=True)
+    assert (report.layer, report.port_layer) == ("4", "out") and "detached" in report.evidence
+
+
+def test_a_value_within_rounding_of_a_kink_is_no_fault():
+    at_the_kink = torch.tensor([[0.1, -0.5, 0.7]])
+    sides = (lambda x: torch.relu(x - 0.1)), (lambda x: tf.nn.relu(x - 0.09999999))
+    assert check(*sides, samples=[at_the_kink], gradients=True).ok
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("entry", [e for e in ENTRIES if e.cause is None], ids=lambda e: e.name)
+def test_correct_pairs_have_equal_gradients(entry):
+    reference, port, *inputs = entry.build()
+    report = check(reference, port, *inputs, gradients=True, examples=0)
+    # A folded norm is equal in inference only: its weights are others, and would train otherwise.
+    assert "folded" in report.evidence if entry.name == "folded_norm" else report.ok, str(report)

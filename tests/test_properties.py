@@ -1,0 +1,62 @@
+"""The property suite itself: the same code that `layerparity check` runs."""
+
+import pytest
+
+from conformer_spec import PRESETS, Norm, Spec, Stage
+from layerparity import check_twins
+from layerparity.suite import run, search
+from layerparity.suite.search import PROPERTIES, Property
+from layerparity.suite.trial import claim
+
+OWN_SPECS = [
+    Spec(
+        13,
+        (
+            Stage(4, 4, 3, "same", norm=Norm("batch", 1e-2, 0.5), activation="gelu"),
+            Stage(4, 2, 3, "same", depthwise=True, activation="none"),
+            Stage(6, 5, 1, (2, 1), "reflect", norm=Norm("channel", 1e-4), activation="glu"),
+        ),
+        layout="sequence",
+        projection=5,
+    ),
+    Spec(12, (Stage(3, 2, 2, (0, 1), dropout=0.3), Stage(2, 3, 1, (1, 1))), flatten="feature"),
+]
+
+
+@pytest.mark.parametrize("subject", [*PRESETS, *OWN_SPECS], ids=lambda s: getattr(s, "name", s))
+def test_every_property_holds(subject, request):
+    examples, seed = (request.config.getoption(name) for name in ("examples", "seed"))
+    report = check_twins(subject, examples=examples, seed=seed, runtimes=["float16", "bfloat16"])
+    assert report.ok, str(report)
+    assert len(report.properties) == len(PROPERTIES) + 2
+    assert all(result.cases for result in report.properties)
+
+
+def cases_seen(subject, examples, seed):
+    seen = []
+
+    def note(trial):
+        seen.append(trial.case)
+        return [claim("noted", True, "")]
+
+    search.search(Property("noted", note, edges=True), subject, examples, seed)
+    return seen
+
+
+def test_a_default_run_tries_25_shapes_and_every_remainder():
+    seen = cases_seen("sooftware", run.DEFAULT_EXAMPLES, seed=3)
+    assert len({str(case.shape) for case in seen[:-4]}) >= 25
+    assert [case.time for case in seen[-4:]] == [7, 8, 9, 10]
+
+
+def test_a_seed_repeats_its_cases():
+    assert cases_seen("nemo", 8, seed=1) == cases_seen("nemo", 8, seed=1)
+    assert cases_seen("nemo", 8, seed=1) != cases_seen("nemo", 8, seed=2)
+
+
+def test_long_runs_go_in_rounds_that_add_up(monkeypatch):
+    noted = Property("noted", lambda trial: [claim("noted", True, "")])
+    monkeypatch.setattr(search, "PROPERTIES", (noted,))
+    monkeypatch.setattr(run, "ROUND", 4)
+    report = check_twins("whisper", examples=10, seed=0)
+    assert [result.cases for result in report.properties] == [10 + 3]  # And one fixed case a round.
