@@ -112,9 +112,24 @@ def bench(session: nox.Session) -> None:
 def upstream(session: nox.Session) -> None:
     """Compare with the toolkits' own classes from PyPI, over random shapes."""
     venv = layered(session, ROOT / ".nox" / "upstream")
-    run(session, "pip", "install", "-q", "transformers>=5", "typeguard", venv=venv)
-    toolkits = ("espnet", "nemo-toolkit", "speechbrain", "tensorflowasr")
-    run(session, "pip", "install", "-q", "--no-deps", *toolkits, venv=venv)
+    run(session, "pip", "install", "-q", "transformers>=5", venv=venv)
+    toolkits = (
+        "espnet==202611",
+        "nemo-toolkit==3.0.0",
+        "speechbrain==1.1.2",
+        "tensorflowasr==3.1.1",
+    )
+    # Only a module or two of each is loaded.
+    run(
+        session,
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--ignore-requires-python",
+        *toolkits,
+        venv=venv,
+    )
     run(session, "python", "-m", "pytest", "tests/upstream/test_toolkits.py", venv=venv)
 
 
@@ -132,7 +147,9 @@ def pairs(session: nox.Session) -> None:
     """Check the TensorFlow and PyTorch twins that transformers 4.57 ships."""
     venv = layered(session, ROOT / ".nox" / "pairs")
     run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
-    run(session, "python", "-m", "pytest", "tests/upstream/test_transformers_pairs.py", venv=venv)
+    # It brings an older hub client, which lacks the plugin that the shared one announces.
+    tests = ("--disable-plugin-autoload", "tests/upstream/test_transformers_pairs.py")
+    run(session, "python", "-m", "pytest", *tests, venv=venv)
 
 
 @nox.session(venv_backend="venv")
