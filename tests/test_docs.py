@@ -1,0 +1,74 @@
+"""The manual's examples run, and print what it shows. Blocks marked `py` or `sh` are not run."""
+
+import dataclasses
+import re
+import shlex
+
+import pytest
+from support import ROOT
+
+from conformer_spec import PRESETS
+from layerparity.cli import main
+from layerparity.report import Cause, Report
+from layerparity.runtimes import RUNTIME_NAMES
+from layerparity.suite.search import PROPERTIES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(block, id=f"{page.name}-{index}")
+        for page in PAGES
+        for index, block in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+@pytest.fixture
+def in_a_clone(tmp_path, monkeypatch):
+    for folder in ("tests", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python(code, in_a_clone):
+    exec(code, defined := {})
+    for name, test in defined.items():
+        if name.startswith("test_"):
+            test()
+
+
+@pytest.mark.parametrize("transcript", blocks("console"))
+def test_commands(transcript, in_a_clone, capsys):
+    for entry in transcript.split("$ layerparity ")[1:]:
+        command, *shown = entry.splitlines()
+        if command.startswith("check --"):  # `nox -s check` runs it in full.
+            command, shown = f"{command} --examples 1 whisper", [prop.name for prop in PROPERTIES]
+        assert main(shlex.split(command)) == int("DIFFERENT" in entry)
+        printed = capsys.readouterr().out
+        # Figures vary from one machine to the next.
+        assert [line for line in shown if line not in printed and not re.search(r"\d", line)] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("presets", PRESETS),
+        ("checking", Cause.__args__),
+        ("reports", [field.name for field in dataclasses.fields(Report)]),
+        ("runtimes", [*RUNTIME_NAMES[1:], *(prop.name for prop in PROPERTIES)]),
+    ],
+)
+def test_each_table_is_complete(page, names):
+    cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / f"{page}.md").read_text(), re.M)
+    listed = {name.strip("`") for cell in cells for name in cell.split(", ")}
+    assert set(names) <= listed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
