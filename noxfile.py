@@ -137,7 +137,7 @@ def upstream(session: nox.Session) -> None:
 def pretrained(session: nox.Session) -> None:
     """Convert the real Whisper and Parakeet. It downloads 2.6 GB, and needs espeak-ng."""
     venv = layered(session, ROOT / ".nox" / "upstream")
-    run(session, "pip", "install", "-q", "transformers>=5", venv=venv)
+    run(session, "pip", "install", "-q", "transformers>=5", "-e", ROOT, venv=venv)
     tests = ("tests/upstream/test_pretrained.py", *session.posargs)
     run(session, "python", "-m", "pytest", *tests, venv=venv)
 

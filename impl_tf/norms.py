@@ -1,4 +1,4 @@
-"""Keras's batch norm, on (batch, time, columns, channels) with a mask of real frames."""
+"""Keras's norms, on (batch, time, columns, channels) with a mask of real frames."""
 
 from typing import Any
 
@@ -6,6 +6,27 @@ import keras
 import tensorflow as tf
 
 from conformer_spec import Norm
+
+
+def _widened(x: tf.Tensor) -> tf.Tensor:
+    """Sums of squares overflow half precision."""
+    return tf.cast(x, tf.float64 if x.dtype == tf.float64 else tf.float32)
+
+
+def _normalized(norm: keras.Layer, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    """Centring first keeps the digits that Keras's x * gain - mean * gain would cancel."""
+    gain = tf.cast(norm.gamma, x.dtype) * tf.math.rsqrt(variance + norm.epsilon)
+    return tf.cast((x - mean) * gain + tf.cast(norm.beta, x.dtype), norm.compute_dtype)
+
+
+class CentredLayerNorm(keras.layers.LayerNormalization):
+    """Over the last axis, or the last two."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        x = _widened(x)
+        mean = tf.reduce_mean(x, self.axis, keepdims=True)
+        variance = tf.reduce_mean(tf.square(x - mean), self.axis, keepdims=True)
+        return _normalized(self, x, mean, variance)
 
 
 class MaskedBatchNorm(keras.layers.BatchNormalization):
@@ -18,9 +39,8 @@ class MaskedBatchNorm(keras.layers.BatchNormalization):
     def call(
         self, x: tf.Tensor, real: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        # Sums over a whole batch overflow half precision.
-        wide = tf.float64 if x.dtype == tf.float64 else tf.float32
-        x = tf.cast(x, wide)
+        x = _widened(x)
+        wide = x.dtype
         mean, variance = tf.cast(self.moving_mean, wide), tf.cast(self.moving_variance, wide)
         if training and self.trainable:
             share = tf.ones_like(x[:, :, :1, :1]) if real is None else tf.cast(real, wide)
@@ -31,6 +51,4 @@ class MaskedBatchNorm(keras.layers.BatchNormalization):
             for moving, seen in ((self.moving_mean, mean), (self.moving_variance, stored)):
                 updated = tf.cast(moving, wide) * self.momentum + seen * (1 - self.momentum)
                 moving.assign(tf.cast(updated, moving.dtype))
-        gain = tf.cast(self.gamma, wide) * tf.math.rsqrt(variance + self.epsilon)
-        # Centring first keeps the digits that Keras's x * gain - mean * gain would cancel.
-        return tf.cast((x - mean) * gain + tf.cast(self.beta, wide), self.compute_dtype)
+        return _normalized(self, x, mean, variance)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from conformer_spec import Spec, Stage
 from conformer_spec.spec import LEAKY_SLOPE
-from impl_tf.norms import MaskedBatchNorm
+from impl_tf.norms import CentredLayerNorm, MaskedBatchNorm
 
 
 def _glu(x: tf.Tensor) -> tf.Tensor:
@@ -64,7 +64,7 @@ class ConvStage(keras.Layer):
             self.norm = MaskedBatchNorm(stage.norm, **common)
         elif stage.norm:
             axes = [2, 3] if stage.norm.kind == "frame" else [3]
-            self.norm = keras.layers.LayerNormalization(axes, stage.norm.epsilon, **common)
+            self.norm = CentredLayerNorm(axes, stage.norm.epsilon, **common)
         if self.norm is not None:
             self.norm.build((None, None, self.out_columns, stage.channels))
         self.dropout = None

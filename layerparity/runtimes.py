@@ -71,7 +71,6 @@ def open_litert(path: Path) -> Deployed:
 
 def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     import torch
-    from torch.fx.experimental import _config as symbolic
 
     spec, dtype = twin.spec, dtype_of(next(twin.parameters()))
     time = spec.min_length + 8 * spec.factor
@@ -79,10 +78,12 @@ def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     free = torch.export.Dim.DYNAMIC
     shapes = ({0: free, 1: free}, {0: free})
     count = 1 + with_lengths
+    with torch.no_grad():
+        program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
     # Export assumes that no size is 1 wherever it works out strides, and would refuse an input
     # that gives one frame. The graph is right there too, so only the true conditions are kept.
-    with torch.no_grad(), symbolic.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
-        program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
+    for size, allowed in program.range_constraints.items():
+        program.range_constraints[size] = type(allowed)(1, allowed.upper)
     program._guards_code = [
         f"L['x'].size()[1] >= {spec.min_length}",
         "L['lengths'].size()[0] == L['x'].size()[0]",
