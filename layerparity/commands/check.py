@@ -13,8 +13,9 @@ from typer import Argument, Option
 
 import layerparity
 from layerparity.pairs.pair import summary_of
-from layerparity.report import EXIT_STATUS, PropertyResult, Report
+from layerparity.report import EXIT_STATUS, Report
 from layerparity.runtimes import RUNTIME_NAMES
+from layerparity.views.progress import shown_progress
 from layerparity.views.text import printable
 from weight_transfer.running.frameworks import framework_of
 from weight_transfer.writing import require_writable, staged
@@ -62,25 +63,10 @@ def check(
 
 
 def _check_presets(presets: list[str], options: dict[str, Any]) -> Report:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
-
-    console, seen = Console(stderr=True), set()
-    columns = (SpinnerColumn(), BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("loading TensorFlow and PyTorch", total=1)
-
-        def show(result: PropertyResult, done: float) -> None:
-            bar.update(task, completed=done, description=f"{result.preset}: {result.property}")
-            if not console.is_terminal and done not in seen:
-                seen.add(done)
-                print(f"{done:4.0%}  checking {result.preset}", file=sys.stderr, flush=True)
-
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        # New processes would not see what this one has done to the frameworks or the twins.
-        workers = 0 if {"torch", "tensorflow"} & set(sys.modules) else min(cores, MOST_WORKERS)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # New processes would not see what this one has done to the frameworks or the twins.
+    workers = 0 if {"torch", "tensorflow"} & set(sys.modules) else min(cores, MOST_WORKERS)
+    with shown_progress() as show:
         return layerparity.check_twins(*presets, **options, workers=workers, progress=show)
 
 
