@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+EMPTY_BATCH = "the batch is empty; skip batches that have no items"
 ONE_LENGTH_EACH = "lengths must hold one integer per batch item"
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.utils import is_keras_tensor
 
 from conformer_spec import Spec, refusals
 from conformer_spec.stamp import STAMP_KEY, read_stamp, stamp
@@ -45,7 +46,9 @@ class ConvSubsampling(keras.Model):
 
     def __call__(self, x: Any, lengths: Any = None, **kwargs: Any) -> tuple[tf.Tensor, tf.Tensor]:
         # Keras rewrites whatever `call` raises, so what is known already is checked here.
-        if isinstance(lengths, list | tuple):
+        if isinstance(x, list | tuple) and len(x) == 2 and lengths is None:
+            x, lengths = x  # As `predict` and `fit` pass several inputs.
+        if not (lengths is None or keras.ops.is_tensor(lengths) or is_keras_tensor(lengths)):
             lengths = np.asarray(lengths)
         self._check(x, lengths)
         if lengths is not None:
@@ -94,6 +97,8 @@ class ConvSubsampling(keras.Model):
         shape = tuple(x.shape)
         if len(shape) != 3 or shape[2] not in (None, self.spec.features):
             raise ValueError(refusals.wrong_shape(shape, self.spec.features))
+        if shape[0] == 0:
+            raise ValueError(refusals.EMPTY_BATCH)
         if shape[1] is not None and shape[1] < self.min_length:
             raise ValueError(refusals.too_short(self.min_length))
         if lengths is None:
@@ -101,7 +106,7 @@ class ConvSubsampling(keras.Model):
         dtype = tf.as_dtype(lengths.dtype)
         if not (dtype.is_integer and tf.TensorShape(shape[:1]).is_compatible_with(lengths.shape)):
             raise ValueError(refusals.wrong_lengths(lengths.shape, dtype.name))
-        if not (tf.is_symbolic_tensor(lengths) or isinstance(lengths, keras.KerasTensor)):
+        if not (tf.is_symbolic_tensor(lengths) or is_keras_tensor(lengths)):
             values = keras.ops.convert_to_numpy(lengths) if tf.executing_eagerly() else []
             if any(not self.min_length <= value <= (shape[1] or value) for value in values):
                 raise ValueError(refusals.length_out_of_range(self.min_length))
@@ -109,7 +114,10 @@ class ConvSubsampling(keras.Model):
     def _checked_in_graph(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
         """The same checks, on sizes and values that a graph learns only when it runs."""
         batch, time = tf.unstack(tf.shape(x))[:2]
-        conditions = {refusals.too_short(self.min_length): time >= self.min_length}
+        conditions = {
+            refusals.EMPTY_BATCH: batch > 0,
+            refusals.too_short(self.min_length): time >= self.min_length,
+        }
         if lengths is not None:
             conditions[refusals.ONE_LENGTH_EACH] = tf.equal(tf.size(lengths), batch)
             in_range = tf.reduce_all((lengths >= self.min_length) & (lengths <= time))

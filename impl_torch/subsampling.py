@@ -36,6 +36,8 @@ class ConvSubsampling(nn.Module):
     def forward(
         self, x: Tensor, lengths: Tensor | Sequence[int] | None = None
     ) -> tuple[Tensor, Tensor]:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"expected a torch tensor, got {type(x).__name__}")
         lengths = None if lengths is None else torch.as_tensor(lengths, device=x.device)
         self._check(x, lengths)
         lengths = None if lengths is None else lengths.long()
@@ -63,6 +65,8 @@ class ConvSubsampling(nn.Module):
     def _check(self, x: Tensor, lengths: Tensor | None) -> None:
         if x.ndim != 3 or x.shape[2] != self.spec.features:
             raise ValueError(refusals.wrong_shape(x.shape, self.spec.features))
+        if x.shape[0] == 0:
+            raise ValueError(refusals.EMPTY_BATCH)
         if x.shape[1] < self.min_length:
             raise ValueError(refusals.too_short(self.min_length))
         if lengths is None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 from impl_torch.stage import ConvStage
 
@@ -22,7 +23,8 @@ GPU_PIECE_FACTOR = 32
 
 def in_fastest_format(x: Tensor) -> Tensor:
     """Takes a channels-last tensor, which is faster forward but slower backward on a CPU."""
-    return x.clone(memory_format=torch.contiguous_format) if torch.is_grad_enabled() else x
+    plain = torch.is_grad_enabled() or is_tracing()  # A trace is checked in both modes.
+    return x.clone(memory_format=torch.contiguous_format) if plain else x
 
 
 class Pieces:
@@ -44,7 +46,7 @@ class Pieces:
 
     def suit(self, module: nn.Module, x: Tensor) -> bool:
         """Not where a loop would be unrolled, or where batch norm needs every frame at once."""
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if torch.compiler.is_compiling() or is_tracing():
             return False
         return x.shape[0] * x.shape[1] > self._budget(x) and not any(
             isinstance(part, nn.BatchNorm2d) and part.training for part in module.modules()

@@ -1,5 +1,6 @@
 """From a checkpoint to a file in another format, verified before it takes its name."""
 
+import glob
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +75,10 @@ def format_for(destination: Path, name: str | None) -> Format:
     suffixes = [known for known in FORMATS if known != "savedmodel"]
     by_suffix = next((s for s in suffixes if destination.name.endswith(f".{s}")), None)
     if name == "savedmodel" and not by_suffix:
+        if glob.has_magic(str(destination.absolute())):
+            raise ValueError(
+                "TensorFlow cannot use a path with [, * or ? in it; choose another DST"
+            )
         return FORMATS[name]
     if not by_suffix:
         raise ValueError(

@@ -82,3 +82,9 @@ def test_missing_or_unrelated(tmp_path):
     torch.save(torch.nn.Linear(2, 3).state_dict(), tmp_path / "m.pt")
     with pytest.raises(CheckpointError, match="no known front end among its 2 tensors"):
         read_front_end(tmp_path / "m.pt")
+
+
+def test_a_shard_without_its_index(tmp_path):
+    shard = shutil.copy(next(recording("whisper")[0].glob("*-of-*")), tmp_path)
+    with pytest.raises(CheckpointError, match=r"index\.json is missing"):
+        read_front_end(shard)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import tensorflow as tf
+import tf_keras
 import torch
 from support import RECORDINGS, assert_same_weights, drawn_twin, python, recording, small
 from torch import nn
@@ -50,13 +51,23 @@ def test_nested_beside_optimizer_state(nest, prefix, tmp_path):
     assert_same_weights(sooftware(tmp_path / "m"), sooftware(CLEAN))
 
 
-def test_a_pickled_module_with_strided_views(tmp_path):
-    module = nn.Module()
-    channels = len(state()[PREFIX + "sequential.0.bias"])
-    convolutions = [nn.Conv2d(size, channels, 3, 2) for size in (1, channels)]
-    module.sequential = nn.Sequential(convolutions[0], nn.ReLU(), convolutions[1], nn.ReLU())
+def pickled(padding=0, activation=None):
+    module, channels = nn.Module(), len(state("")["sequential.0.bias"])
+    first, second = (nn.Conv2d(size, channels, 3, 2, padding) for size in (1, channels))
+    module.sequential = nn.Sequential(first, nn.ReLU(), second, activation or nn.ReLU())
     module.load_state_dict(state(""))
-    torch.save(module.to(memory_format=torch.channels_last), tmp_path / "m.pt")
+    return module
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pickled_module_with_strided_views(zipped, tmp_path):
+    module = pickled().to(memory_format=torch.channels_last)
+    torch.save(module, tmp_path / "m.pt", _use_new_zipfile_serialization=zipped)
+    assert_same_weights(sooftware(tmp_path / "m.pt"), sooftware(CLEAN))
+
+
+def test_a_pickled_compiled_module(tmp_path):
+    torch.save(torch.compile(pickled()), tmp_path / "m.pt")
     assert_same_weights(sooftware(tmp_path / "m.pt"), sooftware(CLEAN))
 
 
@@ -119,9 +130,9 @@ def test_a_gzipped_nemo_gives_its_own_settings(tmp_path):
     assert_same_weights(found.weights, expected.weights)
 
 
-@pytest.mark.parametrize("name", ["", "model.ckpt-100", "model.ckpt-100.index"])
-def test_a_tensorflow_checkpoint_by_folder_prefix_or_index(name):
-    found = read_front_end(RECORDINGS / "tf1-batchnorm" / name)
+@pytest.mark.parametrize("name", ["", "model.ckpt-100", "model.ckpt-100.index", "checkpoint"])
+def test_a_tensorflow_checkpoint_by_folder_prefix_or_index(name, tmp_path):
+    found = read_front_end(shutil.copytree(RECORDINGS / "tf1-batchnorm", tmp_path / "a [1]") / name)
     assert_same_weights(found.weights, as_recorded("tf1-batchnorm").weights)
 
 
@@ -215,3 +226,40 @@ def test_a_config_of_another_variant_is_refused_by_name(tmp_path):
     (tmp_path / "m.nemo").write_bytes(archive)
     with pytest.raises(CheckpointError, match="subsampling: vggnet"):
         read_front_end(tmp_path / "m.nemo")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("save", ["save", "save_weights"])
+def test_keras_2_stages_in_groups_of_their_own(save, tmp_path):
+    stages = [tf_keras.layers.Conv2D(4, 3, name=f"ConvSubsampling_conv{n}") for n in (1, 2)]
+    model = tf_keras.Sequential([tf_keras.Input((None, 12, 1)), *stages])
+    getattr(model, save)(tmp_path / "m.h5")
+    found = read_front_end(tmp_path / "m.h5", features=12, stride=2)
+    assert np.array_equal(found.weights["stages.1.conv.kernel"], stages[1].kernel)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"padding": 1}, r"sequential\.0 with padding=\(1, 1\)"), ({"activation": nn.GELU()}, "GELU")],
+)
+def test_a_pickled_variant_is_refused_by_name(change, message, tmp_path):
+    torch.save(pickled(**change), tmp_path / "m.pt")
+    with pytest.raises(CheckpointError, match=message):
+        sooftware(tmp_path / "m.pt")
+
+
+def test_a_copy_inside_a_front_end_at_the_root(tmp_path):
+    torch.save(state("") | {key: value + 1 for key, value in state("ema.").items()}, tmp_path / "m")
+    assert_same_weights(sooftware(tmp_path / "m", prefix=""), sooftware(CLEAN))
+
+
+def test_each_encoder_of_an_unpacked_nemo_has_its_own_config(tmp_path):
+    """At 81 features, causal padding leaves the width as it is, so only the config tells."""
+    stage = nn.ModuleDict({"conv": nn.Sequential(nn.Conv2d(1, 2, 3)), "out": nn.Linear(2 * 41, 3)})
+    weights = [stage.state_dict(prefix=f"{at}encoder.pre_encode.") for at in ("", "spk.")]
+    torch.save(weights[0] | weights[1], tmp_path / "model_weights.ckpt")
+    encoder = "encoder: {feat_in: 81, subsampling: dw_striding, causal_downsampling: %s}"
+    config = f"labels:\n- =\n{encoder % 'false'}\nspk:\n  {encoder % 'true'}"
+    (tmp_path / "model_config.yaml").write_text(config, "utf-8-sig", newline="\r\n")
+    specs = [read_front_end(tmp_path, prefix=prefix).spec for prefix in ("encoder", "spk")]
+    assert [spec.stages[0].padding for spec in specs] == [(1, 1), (2, 1)]

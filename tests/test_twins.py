@@ -146,3 +146,11 @@ def test_a_misfit_is_named_and_changes_nothing(target, message):
     with pytest.raises(TransferError, match=message):
         transfer(drawn_twin(preset("sooftware", 8, channels=4), "torch", seed=1), twin)
     assert_same_weights(get_weights(twin), before)
+
+
+def test_keras_takes_lengths_in_a_list_or_from_torch():
+    twin = drawn_twin(small("nemo"), "tf")
+    x, lengths = normal(2, 20, twin.spec.features), np.array([20, 9])
+    expected = run(twin, x, lengths)[0]
+    assert_close(twin.predict([x, lengths], verbose=0)[0], expected)
+    assert_close(run(twin, x, torch.tensor(lengths))[0], expected)

@@ -75,8 +75,8 @@ def which_preset(names: list[str]) -> CheckpointError:
 
 def nothing_found(checkpoint: Checkpoint) -> CheckpointError:
     return CheckpointError(
-        f"no known front end among its {len(checkpoint.tensors)} tensors; pass a checkpoint of "
-        f"{', '.join(PRESETS)}"
+        f"no known front end among its {len(checkpoint.tensors)} tensors; pass a checkpoint with "
+        f"the keys of {', '.join(PRESETS)}, which docs/checkpoints.md lists"
     )
 
 

@@ -9,6 +9,7 @@ from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import Checkpoint
 
 Options = dict[str, Any]
+_LONGEST_PATH = 200
 
 
 def stated_options(checkpoint: Checkpoint, preset: str, prefix: str) -> Options:
@@ -30,7 +31,7 @@ def unsupported(what: str, implemented: object) -> CheckpointError:
 
 
 def _sections(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Every mapping in a config, outermost first, with the key that it stands under."""
+    """Every mapping in a config, outermost first, with the dotted path of keys that leads to it."""
     waiting, seen = deque([("", config)]), set()
     while waiting:
         key, value = waiting.popleft()
@@ -38,7 +39,11 @@ def _sections(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
             seen.add(id(value))
             if isinstance(value, dict):
                 yield key, value
-            waiting += value.items() if isinstance(value, dict) else ((key, v) for v in value)
+            waiting += (
+                ((f"{key}{inner}."[-_LONGEST_PATH:], v) for inner, v in value.items())
+                if isinstance(value, dict)
+                else ((key, v) for v in value)
+            )
 
 
 def _require(section: dict[str, Any], key: str, *allowed: object) -> None:
@@ -53,21 +58,29 @@ def _count(value: object) -> int | None:
 
 
 def _nemo(checkpoint: Checkpoint, prefix: str) -> Options:
-    encoders = [
-        (key, section)
-        for key, section in _sections(checkpoint.config)
+    encoders = {
+        path: section
+        for path, section in _sections(checkpoint.config)
         if "subsampling" in section or str(section.get("_target_")).endswith("formerEncoder")
-    ]
-    if not encoders:
-        return {}
-    encoder = next((s for k, s in encoders if f".{k}.pre_encode." in f".{prefix}"), encoders[0][1])
+    }
+    own = encoders.get(prefix.removesuffix("pre_encode."))
+    stated = [_nemo_encoder(section) for section in ([own] if own else encoders.values())]
+    if any(options != stated[0] for options in stated):
+        raise CheckpointError(
+            f"the config has encoders that differ, and none at {prefix}; unpack the archive, and "
+            "pass the weights alone with --features and --causal or --no-causal"
+        )
+    return stated[0] if stated else {}
+
+
+def _nemo_encoder(encoder: dict[str, Any]) -> Options:
     _require(encoder, "subsampling", "striding", "dw_striding")
-    _require(encoder, "causal_downsampling", False, True)
+    causal = encoder.get("causal_downsampling", False)
     return {
         "features": _count(encoder.get("feat_in")),
         "factor": _count(encoder.get("subsampling_factor")),
         "subsampling": encoder.get("subsampling"),
-        "causal": encoder.get("causal_downsampling", False),
+        "causal": causal if isinstance(causal, bool) else None,
     }
 
 

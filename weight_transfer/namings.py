@@ -64,10 +64,12 @@ class Naming:
         return re.search(self.home, prefix) is not None
 
     def keys_under(self, prefix: str, keys: Iterable[str]) -> list[str]:
-        inside = (key for key in keys if key.startswith(prefix))
+        inside = [key for key in keys if key.startswith(prefix)]
+        copies = tuple(other for other in self.prefixes(inside) if other != prefix)
         return [
             key
             for key in inside
+            if not key.startswith(copies)
             if re.match(self.scope, key[len(prefix) :]) and not _IGNORED.search(key[len(prefix) :])
         ]
 

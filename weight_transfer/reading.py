@@ -25,6 +25,7 @@ from weight_transfer.errors import CheckpointError
 from weight_transfer.files import damage_named, open_checkpoint
 from weight_transfer.files.checkpoint import FRONT_END_LIMIT, Checkpoint, require_within
 from weight_transfer.namings import NAMINGS, upstream_keys
+from weight_transfer.pickled_modules import require_same_settings
 from weight_transfer.running.frameworks import Array
 from weight_transfer.sizing import options_from_weights, options_to_ask
 
@@ -141,7 +142,9 @@ def matched_keys(checkpoint: Checkpoint, candidate: Candidate, spec: Spec) -> di
                 f"features and factor {spec.factor} needs {expected}; check --features, or the "
                 "file holds a variant that is not implemented"
             )
-    return {name: prefix + key for name, key in keys.items()}
+    keys = {name: prefix + key for name, key in keys.items()}
+    require_same_settings(checkpoint, prefix, spec, keys)
+    return keys
 
 
 def _matches(checkpoint: Checkpoint, candidate: Candidate, spec: Spec) -> bool:

@@ -4,6 +4,7 @@ from conformer_spec import preset as make_preset
 from conformer_spec.presets import ESPNET_FACTORS, option_names
 from weight_transfer.candidates import Candidate
 from weight_transfer.configs import Options, unsupported
+from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import Checkpoint
 
 
@@ -31,6 +32,9 @@ def options_from_weights(checkpoint: Checkpoint, candidate: Candidate, preset: s
             raise unsupported(f"a front end with {prefix}{key} {shapes[key]}", f"plain {preset}")
     if preset == "whisper" and len(keys) > 2:
         raise unsupported(f"a front end with {prefix}{keys[2]}", "Whisper's two stages")
+    if preset in ("whisper", "thanhtvt") and len(keys) < 2:
+        second = prefix + naming.key(naming.conv, "kernel", 1)
+        raise CheckpointError(f"{second} is missing, which {preset} needs; pass a whole checkpoint")
     kernels = [neutral(key) for key in keys]
     options: Options = {}
 
@@ -39,7 +43,8 @@ def options_from_weights(checkpoint: Checkpoint, candidate: Candidate, preset: s
         if separable:  # Each later stage is a depthwise and a pointwise convolution.
             pairs = zip(kernels[1::2], kernels[2::2], strict=False)
             kernels[1:] = [(*depthwise[:-1], pointwise[-1]) for depthwise, pointwise in pairs]
-        options["subsampling"] = "dw_striding" if separable else "striding"
+        if len(kernels) > 1:  # With one stage, the two kinds are the same.
+            options["subsampling"] = "dw_striding" if separable else "striding"
         options["factor"] = 2 ** len(kernels)
     options["kernel"] = tuple(kernel[0] for kernel in kernels)
     passed_on = 2 if default.stages[0].activation == "glu" else 1

@@ -94,6 +94,7 @@ def refusals_match(trial: Trial) -> list[Gap]:
         "rank 2": ([x[0]], refusals.wrong_shape(x[0].shape, spec.features)),
         "rank 4": ([x[..., None]], refusals.wrong_shape((*x.shape, 1), spec.features)),
         "an extra feature": ([wide], refusals.wrong_shape(wide.shape, spec.features)),
+        "an empty batch": ([x[:0]], refusals.EMPTY_BATCH),
         "a short input": ([x[:, : least - 1]], refusals.too_short(least)),
         "a long length": ([x, full + last], refusals.length_out_of_range(least)),
         "a short length": (

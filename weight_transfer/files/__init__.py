@@ -2,15 +2,15 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files import torch_file
-from weight_transfer.files.archives import read_nemo
+from weight_transfer.files.archives import NEMO_CONFIG, NEMO_WEIGHTS, parse_yaml, read_nemo
 from weight_transfer.files.checkpoint import (
     ARCHIVE_LIMIT,
     SETTINGS_LIMIT,
@@ -33,9 +33,10 @@ def open_checkpoint(source: str | Path) -> Iterator[Checkpoint]:
             with damage_named():
                 path = locate(source)
                 checkpoint = _read_path(path, stack)
-                config = path.with_name("config.json")
-                if path.name.startswith(("model", "pytorch_model")) and config.is_file():
-                    _add_config(checkpoint, config)
+                if path.name == NEMO_WEIGHTS:
+                    _add_config(checkpoint, path.with_name(NEMO_CONFIG), parse_yaml)
+                elif path.name.startswith(("model", "pytorch_model")):
+                    _add_config(checkpoint, path.with_name("config.json"), json.loads)
             yield checkpoint
     except CheckpointError as error:
         raise CheckpointError(f"{source}: {error}") from error.__cause__
@@ -51,16 +52,22 @@ def damage_named() -> Iterator[None]:
     except PermissionError as error:
         raise CheckpointError(f"{error.strerror}; check the file's permissions") from error
     except Exception as error:
-        raise truncated(" ".join(str(error).split())[:160] or type(error).__name__) from error
+        raise truncated(_brief(error)) from error
 
 
-def _add_config(checkpoint: Checkpoint, path: Path) -> None:
-    if checkpoint.config is None and checkpoint.stamp is None:
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:160] or type(error).__name__
+
+
+def _add_config(checkpoint: Checkpoint, path: Path, parse: Callable[[bytes], Any]) -> None:
+    if path.is_file() and checkpoint.config is None and checkpoint.stamp is None:
         require_within(path.stat().st_size, SETTINGS_LIMIT, path.name)
         try:
-            checkpoint.config = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise CheckpointError(f"{path.name} is not valid JSON ({error}); mend it") from error
+            checkpoint.config = parse(path.read_bytes())
+        except Exception as error:
+            raise CheckpointError(
+                f"{path.name} cannot be parsed ({_brief(error)}); mend it"
+            ) from error
 
 
 def _read_path(path: Path, stack: ExitStack) -> Checkpoint:
@@ -73,7 +80,7 @@ def _read_path(path: Path, stack: ExitStack) -> Checkpoint:
     if path.name.endswith(".index.json"):
         return _read_shards(path, stack)
     if path.suffix == ".index":
-        return read_tf_checkpoint(path.with_suffix(""))
+        return read_tf_checkpoint(path.with_suffix(""), stack)
     if start[8:10] == b'{"':
         return read_safetensors(path, int.from_bytes(start[:8], "little"), stack)
     return _read_stream(file, stack)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import (
@@ -16,7 +16,7 @@ from weight_transfer.files.checkpoint import (
     require_within,
 )
 
-_NEMO_CONFIG, _NEMO_WEIGHTS = "model_config.yaml", "model_weights.ckpt"
+NEMO_CONFIG, NEMO_WEIGHTS = "model_config.yaml", "model_weights.ckpt"
 _MAX_MEMBERS = 100_000
 
 
@@ -28,14 +28,22 @@ def unpacked(member: IO[bytes], stack: ExitStack) -> IO[bytes]:
     return copy
 
 
+def parse_yaml(text: bytes) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Reads what it has no type for, such as a label = or a Python object, as None."""
+
+    Loader.add_constructor(None, lambda loader, node: None)
+    return yaml.load(text, Loader)
+
+
 def read_nemo(
     file: IO[bytes],
     gzipped: bool,
     stack: ExitStack,
     read_weights: Callable[[IO[bytes]], Checkpoint],
 ) -> Checkpoint:
-    import yaml
-
     archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:gz" if gzipped else "r:"))  # noqa: SIM115
     config, weights = None, None
     for count, member in enumerate(archive):
@@ -44,18 +52,16 @@ def read_nemo(
             raise CheckpointError(f"the archive has over {_MAX_MEMBERS:,} files; it is no .nemo")
         name = PurePosixPath(member.name).name
         content = archive.extractfile(member) if member.isfile() else None
-        if content and name == _NEMO_CONFIG:
-            require_within(member.size, SETTINGS_LIMIT, _NEMO_CONFIG)
-            config = yaml.safe_load(content)
-        elif content and name == _NEMO_WEIGHTS:
+        if content and name == NEMO_CONFIG:
+            require_within(member.size, SETTINGS_LIMIT, NEMO_CONFIG)
+            config = parse_yaml(content.read())
+        elif content and name == NEMO_WEIGHTS:
             if weights:
-                raise CheckpointError(
-                    f"the archive has two {_NEMO_WEIGHTS}; unpack it and pass one"
-                )
+                raise CheckpointError(f"the archive has two {NEMO_WEIGHTS}; unpack it and pass one")
             weights = unpacked(content, stack) if gzipped else content
     if weights is None:
         raise CheckpointError(
-            f"the archive has no {_NEMO_WEIGHTS}, so it is no .nemo; unpack it and pass the weights"
+            f"the archive has no {NEMO_WEIGHTS}, so it is no .nemo; unpack it and pass the weights"
         )
     checkpoint = read_weights(weights)
     checkpoint.form, checkpoint.config = ".nemo archive", config

@@ -20,6 +20,14 @@ class Tensor:
     read: Callable[[], Array]
 
 
+@dataclass(frozen=True, slots=True)
+class Module:
+    """A pickled torch module: the name of its class, and its attributes."""
+
+    origin: str
+    attributes: dict[str, Any]
+
+
 @dataclass
 class Checkpoint:
     """`config` is the toolkit's own settings file. `stamp` is set in files that we wrote."""
@@ -30,6 +38,7 @@ class Checkpoint:
     stamp: str | None = None
     # Keras 3 stores tensors by position, and each layer's name beside them.
     layer_names: dict[str, str] = field(default_factory=dict)
+    modules: dict[str, Module] = field(default_factory=dict)
 
 
 def require_within(size: int, limit: int, what: str) -> None:

@@ -54,6 +54,8 @@ def children(value: Any) -> Mapping[Any, Any]:
     held = dict(value.items)
     if value.origin == "collections.OrderedDict" and value.arguments:
         held |= dict(value.arguments[0])  # As Python 2 wrote it.
+    if value.origin.endswith(".OptimizedModule") and value.arguments:
+        held["_orig_mod"] = value.arguments[0]  # What torch.compile wrapped.
     if isinstance(value.state, dict):
         parts = ("_parameters", "_buffers", "_modules")
         for part in [value.state[p] for p in parts if p in value.state] or [value.state]:

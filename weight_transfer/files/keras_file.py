@@ -26,9 +26,7 @@ def read_hdf5(file: IO[bytes], stack: ExitStack) -> Checkpoint:
         if path.split("/")[0] in ("optimizer", "optimizer_weights"):
             return
         if isinstance(item, h5py.Dataset):
-            checkpoint.tensors[path.removesuffix(":0")] = Tensor(
-                item.shape or (), partial(_read, root, path)
-            )
+            checkpoint.tensors[_key(path)] = Tensor(item.shape or (), partial(_read, root, path))
         elif path.endswith("/vars") and "name" in item.attrs:
             checkpoint.layer_names[path.removesuffix("/vars")] = str(item.attrs["name"])
 
@@ -41,6 +39,14 @@ def read_keras_archive(archive: zipfile.ZipFile, stack: ExitStack) -> Checkpoint
     checkpoint = read_hdf5(unpacked(archive.open(KERAS_WEIGHTS), stack), stack)
     checkpoint.form, checkpoint.config = ".keras archive", json.loads(archive.read("config.json"))
     return checkpoint
+
+
+def _key(path: str) -> str:
+    """Keras 2 puts a model's own layer in a group of its name, which would set its stages apart."""
+    *groups, weight = path.split("/")
+    if weight.endswith(":0") and groups and groups.count(groups[-1]) > 1:
+        groups.remove(groups[-1])
+    return "/".join([*groups, weight.removesuffix(":0")])
 
 
 def _read(root: Any, path: str) -> Array:

@@ -28,6 +28,8 @@ _SHARD = re.compile(r"(.+)-\d+-of-\d+(\.\w+)")
 
 def locate(source: str | Path) -> Path:
     path = Path(source).expanduser()
+    if path.name == "checkpoint" and any(path.parent.glob("*.index")):
+        path = path.parent  # TensorFlow's note of which checkpoint is the latest.
     if path.is_dir():
         path = _in_folder(path)
     prefix = Path(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", str(path)))
@@ -38,7 +40,9 @@ def locate(source: str | Path) -> Path:
             raise CheckpointError(f"{prefix.name}.index is missing; copy it beside this file")
         # A front end may straddle shards, so one shard stands for its index.
         index = path.with_name(_SHARD.sub(r"\1\2.index.json", path.name))
-        return index if index.is_file() else path
+        if not index.is_file():
+            raise CheckpointError(f"it is one shard, and {index.name} is missing; download it too")
+        return index
     is_hub_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
     if is_hub_name and not path.parent.exists() and path.suffix not in _WEIGHT_SUFFIXES:
         from weight_transfer.files.hub import download

@@ -1,6 +1,9 @@
 """TensorFlow checkpoints, by name (TensorFlow 1) or by object. Reading one loads TensorFlow."""
 
+import glob
 import re
+import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +13,7 @@ from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, r
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def read_tf_checkpoint(prefix: Path) -> Checkpoint:
+def read_tf_checkpoint(prefix: Path, stack: ExitStack) -> Checkpoint:
     require_within(Path(f"{prefix}.index").stat().st_size, HEADER_LIMIT, "the index")
     shards = [p.name for p in prefix.parent.iterdir() if p.name.startswith(f"{prefix.name}.data-")]
     counts = [int(found[1]) for name in shards if (found := re.search(r"-of-(\d+)$", name))]
@@ -18,6 +21,12 @@ def read_tf_checkpoint(prefix: Path) -> Checkpoint:
         raise CheckpointError(
             f"a shard {prefix.name}.data-* is missing; copy all of them beside the .index file"
         )
+    if glob.has_magic(str(prefix)):  # TensorFlow would take the path for a pattern.
+        plain = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
+        for name in (f"{prefix.name}.index", *shards):
+            link = Path(f"{plain}{name.removeprefix(prefix.name)}")
+            link.symlink_to(prefix.with_name(name).resolve())
+        prefix = plain
     import tensorflow as tf
 
     reader = tf.train.load_checkpoint(str(prefix))

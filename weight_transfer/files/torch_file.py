@@ -15,6 +15,7 @@ from weight_transfer.files.checkpoint import (
     FRONT_END_LIMIT,
     HEADER_LIMIT,
     Checkpoint,
+    Module,
     Tensor,
     require_within,
     truncated,
@@ -64,6 +65,8 @@ def read_legacy(file: IO[bytes]) -> Checkpoint:
     storages: dict[str, int] = {}
 
     def remember(storage: Any) -> Any:
+        if storage[0] == "module":  # A module's class, with its source code.
+            return storage[1]
         storages[storage[2]] = storage[4] * _dtype(storage).itemsize
         return storage
 
@@ -90,12 +93,16 @@ def read_legacy(file: IO[bytes]) -> Checkpoint:
 def _collect(form: str, root: Any, read_bytes: ReadBytes) -> Checkpoint:
     """Name each tensor by the path of keys that leads to it."""
     tensors: dict[str, Tensor] = {}
+    modules: dict[str, Module] = {}
     seen: set[int] = set()
 
     def visit(value: Any, path: tuple[str, ...]) -> None:
         if (tensor := _tensor(value, read_bytes)) is not None:
             tensors[".".join(path)] = tensor
-        elif id(value) not in seen and len(path) < _MAX_DEPTH:
+            return
+        if isinstance(value, Inert) and isinstance(value.state, dict) and "_modules" in value.state:
+            modules[".".join(path)] = Module(value.origin, value.state)
+        if id(value) not in seen and len(path) < _MAX_DEPTH:
             seen.add(id(value))
             for key, child in children(value).items():
                 if isinstance(key, str | int):
@@ -103,7 +110,8 @@ def _collect(form: str, root: Any, read_bytes: ReadBytes) -> Checkpoint:
 
     visit(root, ())
     metadata = children(children(root).get("_metadata"))
-    return Checkpoint(form, tensors, stamp=children(metadata.get(STAMP_KEY)).get(STAMP_KEY))
+    stamp = children(metadata.get(STAMP_KEY)).get(STAMP_KEY)
+    return Checkpoint(form, tensors, stamp=stamp, modules=modules)
 
 
 def _tensor(value: Any, read_bytes: ReadBytes) -> Tensor | None:
