@@ -80,7 +80,8 @@ def _failure(pair: Pair, outcomes: list[Outcome]) -> Report:
     case, gap = smallest.case, smallest.gap
     found = diagnose(pair, outcomes)
     pattern = failing_pattern(outcomes, pair.space)
-    scale = "" if case.scale in (1, None) else f" (at input scale {case.scale:g})"
+    is_scaled = pair.space.is_scaled and case.scale not in (1, None)
+    scale = f" (at input scale {case.scale:g})" if is_scaled else ""
     sizes = ", ".join(f"{name}={size}" for name, size in case.shape.items())
     return replace(
         found,
@@ -118,6 +119,7 @@ def _pass(pair: Pair, outcomes: list[Outcome]) -> Report:
         "the output was NaN, empty or constant": sum(not outcome.telling for outcome in ran),
     }
     notes = [f"In {count} of the cases {why}." for why, count in skipped.items() if count]
+    notes += pair.space.unseen_tokens([outcome.case for outcome in ran])
     return Report("equal", error=closest.error, allowance=closest.allowance, notes=notes)
 
 

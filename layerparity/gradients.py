@@ -8,13 +8,16 @@ import numpy as np
 
 from weight_transfer.running.frameworks import (
     Array,
+    attribute_set,
     dtype_of,
     is_float,
     is_torch_tensor,
     is_trainable,
+    library_classes,
     to_numpy,
     to_tensor_like,
 )
+from weight_transfer.running.intercept import intercept
 from weight_transfer.running.noise_rule import Gap, Judge, stepped, worst
 from weight_transfer.running.side import Arrays
 
@@ -69,11 +72,22 @@ def _in_tensorflow(
     outputs: Callable[[], Any], inputs: Sequence[Any], weights: Sequence[Any]
 ) -> Any:
     tf = sys.modules["tensorflow"]
-    with tf.GradientTape() as tape:
+    with tf.GradientTape() as tape, intercept(_striding_first):
         tape.watch(list(inputs))
         losses = [tf.reduce_sum(y * weight) for y, weight in outputs()]
     found = tape.gradient(losses, [*inputs, *weights])
     return [None if gradient is None else tf.convert_to_tensor(gradient) for gradient in found]
+
+
+def _striding_first(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """The gradient of a strided 1x1 convolution can crash TensorFlow's oneDNN, and the process."""
+    is_conv = {"Conv1D", "Conv2D", "Conv3D"} & set(library_classes(layer)[:1])
+    if not (is_conv and args and max(layer.kernel_size) == 1 < max(layer.strides)):
+        return proceed(*args, **kwargs)
+    leading = [slice(None)] * (2 if layer.data_format == "channels_first" else 1)
+    picked = args[0][*leading, *(slice(None, None, stride) for stride in layer.strides)]
+    with attribute_set(layer, "strides", (1,) * len(layer.strides)):
+        return proceed(picked, *args[1:], **kwargs)
 
 
 def judge_off_kinks(judge: Judge, arrays: Arrays) -> list[Gap]:

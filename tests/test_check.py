@@ -18,7 +18,8 @@ X = Input(batch=(1, 3), time=(2, 40), features=3)
 
 def test_plain_functions_of_either_framework():
     assert check(torch.tanh, tf.tanh, X).ok
-    report = check(tf.sin, np.sin, X)
+    assert check(tf.sin, np.sin, X).ok
+    report = check(*(keras.layers.LayerNormalization() for _ in range(2)), X)
     assert report.ok and "nudging" in report.notes[0]
 
 
@@ -142,3 +143,38 @@ def test_assert_parity_fails_with_the_report():
 @given(st.integers(2, 9))
 def test_compare_works_inside_given(time):
     assert compare(torch.tanh, tf.tanh, normal(1, time, 3)).ok
+
+
+@pytest.mark.parametrize("level", [-1e4, -1e9])
+def test_a_masked_logit_hides_no_fault(level):
+    mask = np.float32([level, 0, 0])
+
+    def reference(x):
+        return x.tanh() + torch.from_numpy(mask)
+
+    assert check(reference, lambda x: tf.tanh(x) + mask, X).ok
+    assert check(reference, lambda x: tf.tanh(x) + 1e-4 + mask, X).verdict == "different"
+    assert check(reference, lambda x: tf.tanh(x) + mask * 2, X).verdict == "different"
+
+
+@pytest.mark.parametrize("token", [0, 29_999])
+def test_both_ends_of_a_large_vocabulary_are_tried(token):
+    tokens = Input(batch=2, time=(4, 9)).tokens(30_000)
+    assert not check(np.sqrt, lambda ids: np.sqrt(ids) + (ids == token), tokens).ok
+    assert "of the 30,000 token ids" in check(np.sqrt, np.sqrt, tokens).notes[-1]
+
+
+def test_a_long_sum_in_a_plain_function_is_no_false_alarm():
+    x = Input(batch=2, time=(4000, 6000), features=4).within(0, 1)
+    assert check(lambda x: x.mean(1), keras.layers.GlobalAveragePooling1D(), x).ok
+
+
+def test_flatten_order_in_a_port_without_layers():
+    dense = nn.Linear(12, 2)
+    kernel, bias = dense.weight.detach().numpy().T, dense.bias.detach().numpy()
+
+    def port(x):
+        return tf.reshape(tf.transpose(tf.tanh(x), (0, 2, 1)), (-1, 12)) @ kernel + bias
+
+    report = check(nn.Sequential(nn.Tanh(), nn.Flatten(), dense), port, Input(n=2, c=3, t=4))
+    assert (report.layer, report.cause) == ("2", "flatten-order")

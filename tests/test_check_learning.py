@@ -6,6 +6,7 @@ import tensorflow as tf
 import tf_keras
 import torch
 from corpus import ENTRIES
+from corpus.inputs import images
 from corpus.weights import copy_layers, randomized
 from torch import nn
 
@@ -78,3 +79,20 @@ def test_correct_pairs_have_equal_gradients(entry):
     report = check(reference, port, *inputs, gradients=True, examples=0)
     # A folded norm is equal in inference only: its weights are others, and would train otherwise.
     assert "folded" in report.evidence if entry.name == "folded_norm" else report.ok, str(report)
+
+
+def test_a_frozen_norm():
+    reference, port = pair()
+    port.get_layer("norm").trainable = False
+    report = check(reference, port, X, training=True)
+    assert (report.layer, report.cause) == ("1", "norm-statistics") and "frozen" in report.evidence
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_the_strided_shortcut_of_a_resnet(library):
+    reference = randomized(nn.Sequential(nn.Conv2d(6, 8, 1, 2)))
+    port = library.Sequential(
+        [library.Input((None, None, 6)), library.layers.Conv2D(8, 1, 2, name="c")]
+    )
+    copy_layers(reference, port, c="0")
+    assert check(reference, port, images(6, (8, 20), (8, 20)), gradients=True).ok

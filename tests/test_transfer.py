@@ -146,3 +146,14 @@ def test_every_tensor_is_accounted_for():
 def test_an_example_must_be_able_to_confirm():
     refused(Gate(), KerasGate(), "pass example=x", example=None)
     refused(Gate(), KerasGate(), "constant", example=SEQUENCE * 0, mapping={"value": "v"})
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_an_unbuilt_recurrent_port(library):
+    both_ways = nn.LSTM(4, 3, batch_first=True, bidirectional=True)
+    source, layers = randomized(nn.Sequential(Wrapped(both_ways), nn.Linear(6, 2))), library.layers
+    port = library.Sequential(
+        [layers.Bidirectional(layers.LSTM(3, return_sequences=True)), layers.Dense(2)]
+    )
+    transfer(source, port, example=SEQUENCE)
+    assert_close(port(SEQUENCE).numpy(), source(torch.tensor(SEQUENCE)).detach().numpy())

@@ -13,7 +13,7 @@ from weight_transfer.running.frameworks import Array, framework_of, is_trainable
 from weight_transfer.running.noise_rule import distance, worst
 from weight_transfer.running.side import Arrays
 
-_ABSENT = "no weight: it is folded into another, or a constant"
+_ABSENT = "not found by its values: it is folded into another, a constant, or differs"
 
 
 def randomness(pair: Pair, arrays: Arrays) -> Report | None:

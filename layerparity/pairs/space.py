@@ -1,6 +1,6 @@
 """All the cases that a list of inputs allows, and the arrays of each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from weight_transfer.running.frameworks import Array, is_float, is_tensor, to_nu
 from weight_transfer.running.side import Arrays
 
 Shape = dict[str, int]
+ENDS_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,17 @@ class Space:
     @property
     def is_drawn(self) -> bool:
         return any(isinstance(item, Input) for item in self.inputs)
+
+    @property
+    def is_scaled(self) -> bool:
+        return any(isinstance(i, Input) and not (i.vocabulary or i.bounds) for i in self.inputs)
+
+    def unseen_tokens(self, cases: Sequence[Case]) -> Iterator[str]:
+        for index, item in enumerate(self.inputs):
+            if isinstance(item, Input) and item.vocabulary:
+                seen = set().union(*(self.arrays(case)[index].flat for case in cases))
+                if len(seen) < item.vocabulary:
+                    yield f"Only {len(seen):,} of the {item.vocabulary:,} token ids were tried."
 
     def keywords(self, side: int) -> list[str | None]:
         return [i.keywords[side] if isinstance(i, Input | Lengths) else None for i in self.inputs]
@@ -123,7 +135,10 @@ class Space:
             return self._cast(item)
         shape = [case.shape[name] for name in item.axes]
         if item.vocabulary:
-            return rng.integers(item.vocabulary, size=shape)
+            # Special tokens, and rows that a resized table lost, lie at the two ends.
+            ends = rng.choice([0, 0, 1, 2, 3, -2, -1, -1], shape) % item.vocabulary
+            anywhere = rng.integers(item.vocabulary, size=shape)
+            return np.where(rng.random(shape) < ENDS_SHARE, ends, anywhere)
         if item.bounds:
             return rng.uniform(*item.bounds, shape).astype(self.dtype)
         return (rng.standard_normal(shape, np.float32) * (case.scale or 1)).astype(self.dtype)

@@ -61,8 +61,9 @@ def units_in_run_order(side: Side, arrays: Arrays) -> tuple[list[Unit], list[Uni
         order.setdefault(id(layer), len(order))
         return proceed(*args, **kwargs)
 
-    with layer_by_layer(), intercept(note):
-        if arrays:
+    if arrays:
+        side(arrays)  # Keras builds on a first run, which calls layers in another order.
+        with layer_by_layer(), intercept(note):
             side(arrays)
     units = all_units([(side.inventory.name(layer), layer) for layer in side.inventory.layers])
     ran = sorted((u for u in units if id(u.layer) in order), key=lambda u: order[id(u.layer)])

@@ -39,8 +39,10 @@ def is_torch_tensor(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def is_tensorflow_tensor(value: object) -> bool:
-    return "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(value)
+def tensor_type(value: object) -> str:
+    if "tensorflow" in sys.modules and sys.modules["tensorflow"].is_tensor(value):
+        return "tensorflow"
+    return "torch" if is_torch_tensor(value) else "numpy"
 
 
 def is_tensor(value: object) -> bool:

@@ -41,9 +41,7 @@ class Inventory:
                 self.layers.append(layer)
                 if in_torch:
                     self._buffers.append((layer._buffers, dict(layer._buffers)))
-        variables = (
-            [*root.parameters(), *root.buffers()] if framework == "torch" else root.variables
-        )
+        variables = _variables_of(root)
         for variable in variables:
             # A lazy torch module has no values until it has run.
             if id(variable) not in self._found and "Uninitialized" not in type(variable).__name__:
@@ -75,6 +73,13 @@ class Inventory:
             wanted = weights_too or (is_state(variable) and array.dtype.kind != "u")
             if wanted and to_numpy(variable).tobytes() != array.tobytes():
                 assign(variable, array)
+
+
+def _variables_of(root: Any) -> list[Any]:
+    if framework_of(root) == "torch":
+        return [*root.parameters(), *root.buffers()]
+    # A tf_keras model raises if asked before it is built.
+    return root.variables if root.built or framework_of(root) == "keras" else []
 
 
 def _layers_held_by(model: Any) -> dict[str, Any]:

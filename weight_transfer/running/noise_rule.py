@@ -18,6 +18,8 @@ NEAR_MISS = 32
 SECOND_LOOKS = 6
 # An allowance above this share of the output's range would let almost anything pass.
 HOLLOW_SHARE = 0.25
+# Values below this, and this many times larger than all the rest, are a mask on logits.
+MASK_LEVEL, MASK_GAP = -5e3, 50
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,23 @@ def allowance_for(values: Array, noise: float, floor: float) -> float:
     return NOISE_MARGIN * max(noise, floor * float(np.abs(finite).max(initial=0)))
 
 
+def masks_scaled_down(a: Array, b: Array) -> tuple[Array, Array]:
+    """A logit masked by -1e9 would set the allowance of all the others, and hide any fault."""
+    if not is_float(a) or a.shape != b.shape or not (masked := (a <= MASK_LEVEL)).any():
+        return a, b
+    masked &= np.isfinite(a)
+    rest = float(np.abs(a[~masked & np.isfinite(a)]).max(initial=0))
+    if not 0 < rest * MASK_GAP <= np.abs(a[masked]).min(initial=np.inf):
+        return a, b
+    divisor = np.where(masked, a.astype(np.float64) / -rest, 1)
+    return a / divisor, b / divisor
+
+
 def distance(a: Array, b: Array | None) -> float:
     """The largest difference where both are finite; 0 if they cannot be laid on each other."""
     if b is None or a.shape != b.shape:
         return 0.0
-    apart = differences(a, b)
+    apart = differences(*masks_scaled_down(a, b))
     return float(apart[np.isfinite(apart)].max(initial=0))
 
 
@@ -188,6 +202,7 @@ class Judge:
                 allowance = self.tolerance
             else:
                 floor = rounding_floor((a.real.dtype, b.real.dtype, *self.dtypes))
+                a, b = masks_scaled_down(a, b)
                 allowance = allowance_for(np.abs(a), noise.get(name, 0.0), floor)
             gaps.append(measure(name, a, b, allowance))
         return gaps

@@ -12,8 +12,8 @@ from weight_transfer.running.side import Arrays, Outputs, Side
 
 
 def in_float64(side: Side, run: Runner, arrays: Arrays) -> Outputs | None:
-    """`run` with `side` in float64, or None if the side cannot do that. Only torch can switch."""
-    if not side.is_torch or side.dtype == np.float64:
+    """`run` with `side` in float64, or None if the side cannot do that, as Keras layers cannot."""
+    if (side.inventory.roots and not side.is_torch) or side.dtype == np.float64:
         return None
     try:
         with side.in_float64():

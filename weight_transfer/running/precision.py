@@ -31,11 +31,10 @@ def without_tf32() -> Iterator[None]:
 @contextmanager
 def torch_in_float64(tensors: Sequence[Any]) -> Iterator[None]:
     """Swap float64 copies in under the same tensors, which works where deepcopy does not."""
-    import torch
-
     with ExitStack() as undo:
-        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float64)
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(torch.float64)
         for tensor in tensors:
             if tensor.is_floating_point():
                 undo.callback(setattr, tensor, "data", tensor.data)

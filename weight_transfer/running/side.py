@@ -14,7 +14,7 @@ from weight_transfer.running.frameworks import (
     dtype_of,
     framework_of,
     is_float,
-    is_tensorflow_tensor,
+    tensor_type,
     to_numpy,
     to_torch,
 )
@@ -121,8 +121,9 @@ class Side:
     def _find_tensor_type(self, arrays: Arrays) -> Outputs:
         used = {framework_of(root) for root in self.inventory.roots}
         likeliest = ["torch"] if used == {"torch"} else ["tensorflow"] if used else []
-        errors, on_arrays = [], None
-        for takes in dict.fromkeys([*likeliest, "numpy", "tensorflow", "torch"]):
+        errors: list[Exception] = []
+        foreign: tuple[str, Outputs] | None = None
+        for takes in dict.fromkeys([*likeliest, "numpy", "torch", "tensorflow"]):
             if takes in sys.modules:
                 self.takes = takes
                 try:
@@ -133,14 +134,14 @@ class Side:
                     errors.append(error)
                     continue
                 outputs = {path: to_numpy(leaf) for path, leaf in leaves.items()}
-                # TensorFlow's ops take arrays too, but give gradients only for its own tensors.
-                if takes != "numpy" or not any(map(is_tensorflow_tensor, leaves.values())):
+                # A framework's ops may take arrays too, but give gradients only for its tensors.
+                if takes in {tensor_type(leaf) for leaf in leaves.values()}:
                     return outputs
-                on_arrays = outputs
-        self.takes = None if on_arrays is None else "numpy"
-        if on_arrays is None:
+                foreign = foreign or (takes, outputs)
+        self.takes = foreign[0] if foreign else None
+        if not foreign:
             raise errors[0]
-        return on_arrays
+        return foreign[1]
 
     def _adopt_layers(
         self, layer: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -6,7 +6,7 @@ CONFIRMED causes run an experiment. They come before the LIKELY ones, which only
 from collections.abc import Callable
 
 from layerparity.diagnosis.causes.activation import activation
-from layerparity.diagnosis.causes.flatten_order import flatten_order
+from layerparity.diagnosis.causes.flatten_order import flatten_order, flattened_in_own_code
 from layerparity.diagnosis.causes.kernel_layout import kernel_layout
 from layerparity.diagnosis.causes.norms import hand_written_norm, norm_epsilon, norm_statistics
 from layerparity.diagnosis.causes.padding import padding
@@ -22,6 +22,7 @@ CONFIRMED: tuple[Explanation, ...] = (
     norm_statistics,
     kernel_layout,
     flatten_order,
+    flattened_in_own_code,
     weights_that_heal,
     hand_written_norm,
     activation,

@@ -1,6 +1,7 @@
 """The same values reach a layer, or the output, in another order."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from layerparity.diagnosis.alignment import Value, only_moves
 from layerparity.diagnosis.counterparts import suspects
 from layerparity.diagnosis.scene import Finding, Scene
-from layerparity.diagnosis.trace import Patch
+from layerparity.diagnosis.trace import Patch, is_kind
 from weight_transfer.running.frameworks import Array
 
 _FIX = "transpose to the reference's axis order before flattening or reshaping"
 # Sorting forgives a small error, so only a gross one can be put down to order.
 _GROSS = 1000
+_MOST_SPLITS = 32
 
 
 def flatten_order(scene: Scene) -> Finding | None:
@@ -49,6 +51,28 @@ def flatten_order(scene: Scene) -> Finding | None:
             _FIX + ", and copy the kernel's rows in order",
         )
     return None
+
+
+def flattened_in_own_code(scene: Scene) -> Finding | None:
+    """Where only one side has a dense layer to experiment on, the other being plain code."""
+    for track in scene.tracks:
+        site = track.site
+        if not (site and is_kind(site, "Linear", "Dense") and site.inputs):
+            continue
+        if is_kind(track.other.site, "Linear", "Dense") or not track.is_shared(
+            track.inputs[site][0]
+        ):
+            continue
+        width = site.inputs[0].shape[-1]
+        for rows in [n for n in range(2, width) if width % n == 0][:_MOST_SPLITS]:
+            if track.heals(Patch(site.key, partial(_swapped, rows)), site):
+                evidence = f"the two agree once this layer's input, as {rows} rows, is transposed"
+                return Finding("flatten-order", evidence, _FIX)
+    return None
+
+
+def _swapped(rows: int, flat: Array) -> Array:
+    return flat.reshape(*flat.shape[:-1], rows, -1).swapaxes(-1, -2).reshape(flat.shape)
 
 
 def _laid_as(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:

@@ -19,8 +19,8 @@ _FIXES = {
     "GRU": "reorder the gates: torch has (reset, update, new) and Keras (update, reset, new)",
 }
 _FIX = (
-    "transpose, never reshape or flip: torch's (out, in, *window) is Keras's (*window, in, out); "
-    "weight_transfer.transfer does this"
+    "transpose before any reshape, and do not flip: torch's (out, in, *window) is Keras's "
+    "(*window, in, out); weight_transfer.transfer does this"
 )
 
 

@@ -74,6 +74,16 @@ def norm_statistics(scene: Scene) -> Finding | None:
                     "training=False in Keras",
                     (call,),
                 )
+        if not getattr(call.layer, "trainable", True):
+            thawed = partial(attribute_set, call.layer, "_trainable", True)
+            if track.heals(Patch(context=thawed), call):
+                return Finding(
+                    "norm-statistics",
+                    f"the {track.side.role}'s norm is frozen, so Keras uses its stored statistics "
+                    "even in training",
+                    "make it trainable, or put the other side's norm in eval mode",
+                    (call,),
+                )
     stored = [_statistics(call) for _, call in norms]
     for (track, call), own in zip(norms, stored, strict=True):
         for what, values in _other_statistics(own, stored) if own else ():

@@ -126,14 +126,14 @@ def _padding_of(track: Track) -> str:
     ]
     return (
         ", ".join([f"padding={setting(layer, 'padding')!r}", *extras])
-        + " on a padded input" * by_hand
+        + " after padding of its own code" * by_hand
     )
 
 
 def _fix(reference: Track, described: str) -> str:
     layer = reference.site.layer if reference.site else None
     amount, mode = setting(layer, "padding"), setting(layer, "padding_mode") or "zeros"
-    plain = _pad_layer(reference) is None and "padded input" not in described
+    plain = _pad_layer(reference) is None and "own code" not in described
     if plain and is_kind(reference.site, "Conv") and not is_kind(reference.site, "Transpose"):
         if isinstance(amount, tuple) and any(amount):
             widths = ", ".join(dict.fromkeys(f"({size}, {size})" for size in amount))
@@ -143,4 +143,6 @@ def _fix(reference: Track, described: str) -> str:
                 "pad each length n by max((ceil(n / stride) - 1) * stride + kernel - n, 0), "
                 "the smaller half before, and use no padding in the layer"
             )
+    if plain and is_kind(reference.site, "MaxPool") and framework_of(layer) == "torch":
+        return f"pad as the reference does ({described}), with -inf and not with zeros"
     return f"handle the edges as the reference does ({described}), padding explicitly if need be"

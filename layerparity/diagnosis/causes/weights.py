@@ -12,7 +12,9 @@ def weights_that_heal(scene: Scene) -> Finding | None:
     if not pairs or not heals_by_copying(scene, pairs):
         return None
     evidence = f"{_described(pairs[0])}; with the same weights the two agree"
-    return Finding("weights", evidence, _FIX, pairs[0].calls)
+    only_biases = pairs[0].ours.kind in ("LSTM", "RNN") and pairs[0].differing == ["bias"]
+    fix = "give Keras the sum of torch's bias_ih and bias_hh" if only_biases else _FIX
+    return Finding("weights", evidence, fix, pairs[0].calls)
 
 
 def unequal_weights(scene: Scene) -> Finding | None:
