@@ -55,8 +55,10 @@ def main():
     transfer(twin, keras_twin)
 
     square = torch.randn(3072, 3072)
-    (matmul,) = medians(lambda: square @ square, repeats=5)
-    show("float32 matmul", f"{2 * 3072**3 / matmul / 1e9:.0f} GFLOP/s")
+    squares = {"torch": square, "TensorFlow": tf.constant(square), "NumPy": square.numpy()}
+    for library, matrix in squares.items():
+        (matmul,) = medians(lambda matrix=matrix: matrix @ matrix, repeats=5)
+        show(f"float32 matmul in {library}", f"{2 * 3072**3 / matmul / 1e9:.0f} GFLOP/s")
     work = 2 * 9 * BATCH * 256 * (499 * 39 + 249 * 19 * 256) / 1e9
     with torch.no_grad():
         ours = compare("torch, inference", lambda: plain(x), lambda: twin(x), "at least 2.2x")

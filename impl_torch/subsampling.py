@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from conformer_spec import Spec, refusals
 from impl_torch.stage import ConvStage, real_frames
-from impl_torch.tuning import Pieces, in_fastest_format
+from impl_torch.tuning import Pieces
 
 
 class ConvSubsampling(nn.Module):
@@ -49,7 +49,7 @@ class ConvSubsampling(nn.Module):
         if lengths is not None:
             # Selected, not multiplied: 0 * NaN is NaN, in the gradients too.
             x = torch.where(real_frames(lengths, x.shape[1])[:, :, None], x, 0)
-        x = in_fastest_format(
+        x = self.pieces.in_fastest_format(
             x.unsqueeze(3 if self.spec.layout == "image" else 2).permute(0, 3, 1, 2)
         )
         for stage in self.stages:

@@ -19,12 +19,8 @@ Subsample = Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]
 # Values in the largest intermediate of one piece. A GPU wants more work per kernel launch.
 PIECE_VALUES = 4_000_000
 GPU_PIECE_FACTOR = 32
-
-
-def in_fastest_format(x: Tensor) -> Tensor:
-    """Takes a channels-last tensor, which is faster forward but slower backward on a CPU."""
-    plain = torch.is_grad_enabled() or is_tracing()  # A trace is checked in both modes.
-    return x.clone(memory_format=torch.contiguous_format) if plain else x
+# An input below this share of a piece is short.
+SHORT_SHARE = 0.15
 
 
 class Pieces:
@@ -43,6 +39,14 @@ class Pieces:
         self.lead_in = math.ceil(back / self.factor)
         # Input frames in a piece. The floor keeps the overlap between pieces a small share.
         self.time = max(int(PIECE_VALUES / per_frame), 16 * self.reach)
+
+    def in_fastest_format(self, x: Tensor) -> Tensor:
+        """Takes a channels-last tensor. On a CPU that is faster forward, but slower backward, and
+        on a short input slower by the reordering of the kernels."""
+        plain = torch.is_grad_enabled() or is_tracing()  # A trace is checked in both grad modes.
+        if not (plain or torch.compiler.is_compiling()):
+            plain = x.shape[0] * x.shape[2] < self.time * SHORT_SHARE
+        return x.clone(memory_format=torch.contiguous_format) if plain else x
 
     def suit(self, module: nn.Module, x: Tensor) -> bool:
         """Not where a loop would be unrolled, or where batch norm needs every frame at once."""

@@ -39,7 +39,7 @@ def cases_seen(subject, examples, seed):
         seen.append(trial.case)
         return [claim("noted", True, "")]
 
-    search.search(Property("noted", note, edges=True), subject, examples, seed)
+    search.search(Property("noted", note, edges=1), subject, examples, seed)
     return seen
 
 

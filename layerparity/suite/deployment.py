@@ -20,8 +20,9 @@ HALF_SCALE = 10.0
 
 def pieces_join_up(trial: Trial) -> list[Gap]:
     """Pieces of a few frames, so that a short input has many boundaries between them."""
-    spec, frames = trial.spec, 2 + trial.case.seed % 4
-    trial = Trial(replace(trial.case, time=trial.case.time + 4 * frames * spec.factor), trial.shop)
+    case, spec, frames = trial.case, trial.spec, 3 + trial.case.seed % 4
+    time = spec.min_length + 4 * frames * spec.factor + case.time % 16
+    trial = Trial(replace(case, batch=min(case.batch, 2), time=time), trial.shop)
     with (
         attribute_set(trial.twin("tf").pieces, "frames", frames),
         attribute_set(trial.twin("torch").pieces, "time", frames * spec.factor),

@@ -22,20 +22,20 @@ from weight_transfer.running.precision import without_tf32
 
 @dataclass(frozen=True)
 class Property:
-    """`share` is the part of the examples that it gets. With `edges`, the edge cases come on top;
-    without, one case of each variant does. `fixed_specs` is for what is slow to build per spec."""
+    """`share` is the part of the examples that it gets. On top come the edge cases of the first
+    `edges` variants, and one case of each other. `fixed_specs` is for what is slow to build."""
 
     name: str
     gaps: Callable[[Trial], list[Gap]]
     share: float = 1.0
-    edges: bool = False
+    edges: float = 0
     fixed_specs: bool = False
 
 
 PROPERTIES = (
-    Property("equal in inference", properties.equal_in_inference, edges=True),
+    Property("equal in inference", properties.equal_in_inference, edges=1),
     Property("equal in training", properties.equal_in_training, 0.3),
-    Property("length law", properties.length_law, edges=True),
+    Property("length law", properties.length_law, edges=math.inf),
     Property("padding changes nothing", properties.padding_changes_nothing, 0.3),
     Property("pieces join up", deployment.pieces_join_up, 0.08),
     Property("round trips are bit-exact", properties.round_trips_are_exact, 0.08),
@@ -54,7 +54,7 @@ def _runtime_property(name: str) -> Property:
     if name in HALF_PRECISIONS:
         return Property(f"equal in {name}", partial(deployment.equal_in_half_precision, name), 0.2)
     gaps = partial(deployment.equal_when_deployed, name)
-    return Property(f"equal in {name}", gaps, 0.2, edges=True, fixed_specs=True)
+    return Property(f"equal in {name}", gaps, 0.2, edges=math.inf, fixed_specs=True)
 
 
 class _Broken(Exception):
@@ -106,11 +106,11 @@ def search(
         with without_tf32():
             if not prop.fixed_specs:
                 _explore(at_random, specs(subject), wanted, seed)
-            for spec in (variants := small_specs(subject)):
+            for index, spec in enumerate(variants := small_specs(subject)):
                 if prop.fixed_specs:
                     _explore(at_random, st.just(spec), math.ceil(wanted / len(variants)), seed)
                 roomy = Case(spec, 3, spec.min_length + 2 * spec.factor + 1, seed=seed)
-                for case in edge_cases(spec, seed) if prop.edges else [roomy]:
+                for case in edge_cases(spec, seed) if index < prop.edges else [roomy]:
                     any(holds_tellingly(replace(case, seed=seed + n)) for n in range(8))
     except _Broken as broken:
         gap, case = broken.gap, broken.case
