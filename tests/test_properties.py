@@ -1,12 +1,16 @@
 """The property suite itself: the same code that `layerparity check` runs."""
 
+import numpy as np
 import pytest
 
 from conformer_spec import PRESETS, Norm, Spec, Stage
 from layerparity import check_twins
 from layerparity.suite import run, search
+from layerparity.suite.cases import Case, drawn_weights
+from layerparity.suite.properties import equal_in_inference
 from layerparity.suite.search import PROPERTIES, Property
-from layerparity.suite.trial import claim
+from layerparity.suite.trial import Trial, Workshop, claim
+from weight_transfer.running.noise_rule import is_telling, worst
 
 OWN_SPECS = [
     Spec(
@@ -60,3 +64,10 @@ def test_long_runs_go_in_rounds_that_add_up(monkeypatch):
     monkeypatch.setattr(run, "ROUND", 4)
     report = check_twins("whisper", examples=10, seed=0)
     assert [result.cases for result in report.properties] == [10 + 3]  # And one fixed case a round.
+
+
+def test_the_far_tail_of_gelu_is_no_false_alarm():
+    spec = Spec(2, (Stage(2, 1, 1, activation="gelu"),), layout="sequence")
+    weights = drawn_weights(spec, 0) | {"stages.0.conv.bias": np.float32([-10, -12])}
+    gaps = equal_in_inference(Trial(Case(spec, 1, 3, scale=0.1), Workshop(), weights))
+    assert worst(gaps).ok and not is_telling(gaps)

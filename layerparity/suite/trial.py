@@ -104,7 +104,12 @@ class Trial:
             rounded = view("torch", "float32")(arrays) if wide else result("torch", arrays)
             precise = result("torch", arrays) if wide else view("torch", "float64")(arrays)
             scale = 2.0**-29 if wide else 1.0
-            measured = {name: scale * n for name, n in noise_between(rounded, precise).items()}
+            # Both frameworks' GELU is 1 + erf, which far below 0 is good only to an absolute eps.
+            # Where all outputs lie there, every precision gives 0 and the noise looks like none.
+            has_gelu = any(stage.activation == "gelu" for stage in self.spec.stages)
+            least = has_gelu * float(np.finfo(np.float32).eps)
+            found = noise_between(rounded, precise)
+            measured = {name: scale * max(n, least) for name, n in found.items()}
             return labelled(lambda pair: measured)
 
         return Judge(
