@@ -40,9 +40,13 @@ class Pieces:
     def run(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         longest_whole = FEWEST_PIECES * self.frames * self.factor
         in_pieces, whole = (partial(way, x, lengths) for way in (self._in_pieces, self.subsample))
-        if x.shape[1] is None:
-            return tf.cond(tf.shape(x)[1] > longest_whole, in_pieces, whole)
-        return in_pieces() if x.shape[1] > longest_whole else whole()
+        if x.shape[1] is not None:
+            return in_pieces() if x.shape[1] > longest_whole else whole()
+        if (
+            tf.__internal__.get_enclosing_xla_context()
+        ):  # It has no gradient for a loop in a branch.
+            return whole()
+        return tf.cond(tf.shape(x)[1] > longest_whole, in_pieces, whole)
 
     def _in_pieces(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """Pieces tile the output's rows across items, so that joining them is the only copy."""

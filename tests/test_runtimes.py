@@ -68,3 +68,23 @@ def test_users_can_export_with_named_dimensions(name):
     program = torch.export.export(twin, example, dynamic_shapes=({0: batch, 1: time}, {0: batch}))
     arrays = normal(3, 35, twin.spec.features), np.array([35, 20, 9])
     assert_close(run(program.module(), *arrays)[0], run(twin, *arrays)[0])
+
+
+@pytest.mark.parametrize(("xla", "time"), [(False, None), (True, None), (True, 70)])
+def test_gradients_flow_through_a_graph_in_inference_mode(xla, time):
+    """As when a norm is frozen for fine-tuning. The graph then holds the loop over pieces."""
+    twin = drawn_twin(small("tensorflowasr"), "tf")
+    twin.pieces.frames = 3
+
+    def gradients(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(twin(x)[0] ** 2)
+        return [tf.convert_to_tensor(g) for g in tape.gradient(loss, [x, twin.weights[0]])]
+
+    signature = [tf.TensorSpec((None, time, twin.spec.features))]
+    graph = tf.function(gradients, input_signature=signature, jit_compile=xla)
+    for frames in {time or 20, 70}:
+        x = tf.constant(normal(2, frames, twin.spec.features))
+        for actual, expected in zip(graph(x), gradients(x), strict=True):
+            assert_close(actual.numpy(), expected.numpy())

@@ -59,7 +59,7 @@ def _in_folder(folder: Path) -> Path:
         return folder / "variables" / "variables"
     if (folder / "checkpoint").is_file():
         # The path in it is often absolute, and from another machine.
-        state = (folder / "checkpoint").read_text(encoding="utf-8")
+        state = (folder / "checkpoint").read_text(encoding="utf-8-sig")
         latest = re.search(r'^model_checkpoint_path: "(?:.*[/\\])?(.+)"', state, re.MULTILINE)
         if latest and (folder / f"{latest[1]}.index").is_file():
             return folder / latest[1]
