@@ -49,6 +49,7 @@ def _sections(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 def _require(section: dict[str, Any], key: str, *allowed: object) -> None:
     if section.get(key, allowed[0]) not in allowed:
         value = section[key] if isinstance(section[key], str | int | None) else "this value"
+        value = repr(value) if str(value) in map(str, allowed) else value  # Such as "2" for 2.
         raise unsupported(f"the config's {key}: {value}", " or ".join(map(str, allowed)))
 
 
