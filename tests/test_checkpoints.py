@@ -66,6 +66,7 @@ def test_a_pickled_module_with_strided_views(zipped, tmp_path):
     assert_same_weights(sooftware(tmp_path / "m.pt"), sooftware(CLEAN))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_pickled_compiled_module(tmp_path):
     torch.save(torch.compile(pickled()), tmp_path / "m.pt")
     assert_same_weights(sooftware(tmp_path / "m.pt"), sooftware(CLEAN))
