@@ -56,7 +56,11 @@ class ConvSubsampling(nn.Module):
             x, lengths = stage(x, lengths)
         x = x.permute((0, 2, 1, 3) if self.spec.flatten == "channel" else (0, 2, 3, 1)).flatten(2)
         if self.projection is not None:
-            x = self.projection(x)
+            # With a dynamic time axis, Inductor miscompiles one row through a matrix this small.
+            if torch.compiler.is_compiling() and x.shape[2] <= 16:
+                x = self.projection(nn.functional.pad(x, (0, 0, 0, 1)))[:, :-1]
+            else:
+                x = self.projection(x)
         x = x.contiguous()
         if lengths is None:
             return x, torch.full(x.shape[:1], x.shape[1], device=x.device)
