@@ -16,6 +16,7 @@ from layerparity.pairs.learning import BIASED, Learning, in_either_convention
 from layerparity.pairs.padded import Framing
 from layerparity.pairs.space import Case, Space
 from layerparity.pairs.training_mode import dropout_off
+from layerparity.pairs.tuning import TracedRecurrence
 from weight_transfer.running.inventory import WrongBackend
 from weight_transfer.running.noise_rule import Gap, Judge, differences, is_telling, worst
 from weight_transfer.running.pair_judge import judge_for
@@ -65,6 +66,7 @@ class Pair:
         self.notes: dict[str, None] = {}
         self.framing: Framing | None = None
         self.learning: Learning | None = None
+        self._recurrence = TracedRecurrence(())
         self._settled = self._has_failed = False
 
     @contextmanager
@@ -82,6 +84,10 @@ class Pair:
         return replace(judge, looks=1) if self._has_failed else judge
 
     def run(self, case: Case) -> Outcome:
+        with self._recurrence.in_use():
+            return self._run(case)
+
+    def _run(self, case: Case) -> Outcome:
         arrays = self.space.arrays(case)
         outputs, errors = {}, {}
         for side in self.sides:
@@ -145,6 +151,8 @@ class Pair:
     def _settle(self, arrays: Arrays, outputs: dict[str, Outputs]) -> None:
         """What can be learned only once both sides have run."""
         self._settled, options = True, self.options
+        layers = {id(layer): layer for side in self.sides for layer in side.inventory.layers}
+        self._recurrence = TracedRecurrence(layers.values())
         self.port.settle_output_orders(outputs["reference"], outputs["port"], options.output_axes)
         for name, order in self.port.output_orders.items():
             self.notes[f"The port's {name} is compared with its axes in the order {order}."] = None
