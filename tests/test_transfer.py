@@ -145,7 +145,15 @@ def test_every_tensor_is_accounted_for():
 
 def test_an_example_must_be_able_to_confirm():
     refused(Gate(), KerasGate(), "pass example=x", example=None)
-    refused(Gate(), KerasGate(), "constant", example=SEQUENCE * 0, mapping={"value": "v"})
+    refused(Gate(), KerasGate(), "constant", example=SEQUENCE * np.nan, mapping={"value": "v"})
+
+
+def test_an_example_of_zeros_still_tells_the_pairings_apart():
+    source = Gate()
+    for layer in source.children():
+        nn.init.zeros_(layer.bias)
+    refused(source, KerasGate(), "outputs differ", example=SEQUENCE * 0)
+    transfer(source, KerasGate(), example=SEQUENCE * 0, mapping={"value": "v"})
 
 
 @pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])

@@ -11,7 +11,7 @@ from weight_transfer.errors import TransferError
 from weight_transfer.filling import Fills, fill, fit_unit
 from weight_transfer.layers import units_in_run_order
 from weight_transfer.layers.unit import Unit
-from weight_transfer.running.frameworks import framework_of, to_numpy
+from weight_transfer.running.frameworks import Array, framework_of, is_float, to_numpy
 from weight_transfer.running.noise_rule import Runner, is_telling, worst
 from weight_transfer.running.pair_judge import judge_for
 from weight_transfer.running.side import Arrays, Outputs, Side
@@ -115,6 +115,9 @@ def _verify(source_model: Any, target_model: Any, examples: list[Arrays], pairs:
     source, target = Side(source_model, training=False), Side(target_model, training=False)
     count = len(examples[0])
     reordered = not all(map(np.array_equal, *examples))
+    is_blank = examples[0][0].size > 1 and np.unique(examples[0][0]).size == 1
+    if is_blank and not reordered:
+        examples = [[_varied(examples[0][0]), *examples[0][1:]]] * 2
 
     def view(side: Side) -> Runner:
         return lambda arrays: side(arrays[:count] if side is source else arrays[count:])
@@ -127,8 +130,11 @@ def _verify(source_model: Any, target_model: Any, examples: list[Arrays], pairs:
     gaps = judge(arrays)
     if not worst(gaps).ok:
         finding = f"with these weights the outputs differ on the example ({worst(gaps)})"
-    elif not is_telling(gaps) or all(np.unique(array).size == 1 for array in arrays):
-        finding = "the example or its output is constant or NaN, so it cannot confirm the pairing"
+    elif not is_telling(gaps) or (is_blank and reordered):
+        finding = (
+            "the example or its output is constant or NaN, so it cannot confirm the pairing; "
+            "pass a random example"
+        )
     else:
         return
     raise TransferError(
@@ -136,6 +142,12 @@ def _verify(source_model: Any, target_model: Any, examples: list[Arrays], pairs:
         "mapping=. If all are right, pass verify=False, then run layerparity.check to see where "
         "the two part."
     )
+
+
+def _varied(array: Array) -> Array:
+    """Zeros would hide swapped kernels. Values from 0 to 1 suit any range and any vocabulary."""
+    values = np.random.default_rng(0).random(array.shape)
+    return (values if is_float(array) else values.round()).astype(array.dtype)
 
 
 def _laid_on(expected: Outputs, actual: Outputs) -> Outputs:
