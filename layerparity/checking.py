@@ -8,6 +8,7 @@ from typing import Any
 from layerparity.diagnosis import diagnose
 from layerparity.pairs.pair import Options, Outcome, Pair
 from layerparity.pairs.search import failing_pattern, planned_cases, shrunk
+from layerparity.pairs.tokens import coverage_notes, token_cases
 from layerparity.report import CaseResult, Report
 from weight_transfer.running.frameworks import is_tensor
 from weight_transfer.running.noise_rule import worst
@@ -49,6 +50,8 @@ def check(
 
     with pair.left_as_found():
         outcomes = [pair.run(case) for case in cases]
+        if not any(outcome.failed for outcome in outcomes):
+            outcomes += map(pair.run, token_cases(pair, seed))
         report = (
             _failure(pair, outcomes) if any(o.failed for o in outcomes) else _pass(pair, outcomes)
         )
@@ -81,16 +84,19 @@ def _failure(pair: Pair, outcomes: list[Outcome]) -> Report:
     found = diagnose(pair, outcomes)
     pattern = failing_pattern(outcomes, pair.space)
     is_scaled = pair.space.is_scaled and case.scale not in (1, None)
-    scale = f" (at input scale {case.scale:g})" if is_scaled else ""
+    remark = f" (at input scale {case.scale:g})" if is_scaled else ""
+    if case.tokens and len(ids := case.tokens[1]) == 1:
+        remark = f" (on token id {ids[0]})"
     sizes = ", ".join(f"{name}={size}" for name, size in case.shape.items())
+    is_drawn = case.sample is None and case.tokens is None
     return replace(
         found,
         error=gap.error,
         allowance=gap.allowance,
         shape=case.shape,
-        finding=f"{gap}{scale}",
+        finding=f"{gap}{remark}",
         evidence=f"{found.evidence}{'; it fails ' + pattern if pattern else ''}",
-        repeat=f"the same call{f' with {sizes}' if case.sample is None else ''}, seed={case.seed}",
+        repeat=f"the same call{f' with {sizes}' if is_drawn else ''}, seed={case.seed}",
     )
 
 
@@ -119,7 +125,7 @@ def _pass(pair: Pair, outcomes: list[Outcome]) -> Report:
         "the output was NaN, empty or constant": sum(not outcome.telling for outcome in ran),
     }
     notes = [f"In {count} of the cases {why}." for why, count in skipped.items() if count]
-    notes += pair.space.unseen_tokens([outcome.case for outcome in ran])
+    notes += coverage_notes(pair.space, [outcome.case for outcome in ran])
     return Report("equal", error=closest.error, allowance=closest.allowance, notes=notes)
 
 

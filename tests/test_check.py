@@ -12,6 +12,7 @@ from support import normal
 from torch import nn
 
 from layerparity import Input, Lengths, assert_parity, check, compare
+from weight_transfer import transfer
 
 X = Input(batch=(1, 3), time=(2, 40), features=3)
 
@@ -162,6 +163,24 @@ def test_both_ends_of_a_large_vocabulary_are_tried(token):
     tokens = Input(batch=2, time=(4, 9)).tokens(30_000)
     assert not check(np.sqrt, lambda ids: np.sqrt(ids) + (ids == token), tokens).ok
     assert "of the 30,000 token ids" in check(np.sqrt, np.sqrt, tokens).notes[-1]
+
+
+def test_every_id_of_a_small_vocabulary_is_tried():
+    tokens = Input(batch=(1, 2), time=(1, 100)).tokens(3000)
+    for token in (777, 1500, 2345):
+        assert not check(np.sqrt, lambda ids, bad=token: np.sqrt(ids) + (ids == bad), tokens).ok
+    assert not any("token ids" in note for note in check(np.sqrt, np.sqrt, tokens).notes)
+
+
+def test_one_wrong_row_of_a_large_table_is_found():
+    reference, port = nn.Sequential(nn.Embedding(30_000, 4)), keras.layers.Embedding(30_000, 4)
+    transfer(reference, port, example=np.zeros((2, 6), int))
+    tokens = Input(batch=(1, 2), time=(4, 9)).tokens(30_000)
+    assert check(reference, port, tokens).ok
+    reference[0].weight.data[12_345, 1] += 0.01
+    report = check(reference, port, tokens)
+    assert (report.layer, report.cause, report.shape) == ("0", "weights", {"batch": 1, "time": 4})
+    assert "token id 12345" in report.finding
 
 
 def test_a_long_sum_in_a_plain_function_is_no_false_alarm():

@@ -7,6 +7,7 @@ import numpy as np
 
 from layerparity.pairs.pair import Outcome, Pair
 from layerparity.pairs.space import Case, Shape, Space
+from layerparity.pairs.tokens import with_fewest_tokens
 
 # Small inputs show a wrong epsilon, large ones a missing clip.
 SCALES = (1.0, 0.01, 10.0, 100.0)
@@ -37,6 +38,7 @@ def shrunk(pair: Pair, outcomes: list[Outcome]) -> Outcome:
     failures = [outcome for outcome in outcomes if outcome.failed]
     drawn = [outcome for outcome in failures if outcome.case.sample is None]
     best = min(drawn or failures, key=lambda o: (size_of(o.case.shape), o.case.scale != 1))
+    best = with_fewest_tokens(pair, best)
     known = {_key(outcome.case): outcome for outcome in outcomes}
 
     def attempt(name: str, size: int) -> Outcome:
@@ -88,4 +90,4 @@ def failing_pattern(outcomes: list[Outcome], space: Space) -> str:
 
 
 def _key(case: Case) -> tuple[object, ...]:
-    return (*case.shape.values(), case.scale, case.seed)
+    return (*case.shape.values(), case.scale, case.seed, case.tokens)

@@ -1,6 +1,6 @@
 """All the cases that a list of inputs allows, and the arrays of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,8 @@ class Case:
     scale: float | None = 1.0
     seed: int = 0
     sample: Arrays | None = None
+    # An input's position, and the ids that fill it over and over.
+    tokens: tuple[int, tuple[int, ...]] | None = None
 
 
 class Space:
@@ -54,13 +56,6 @@ class Space:
     def is_scaled(self) -> bool:
         return any(isinstance(i, Input) and not (i.vocabulary or i.bounds) for i in self.inputs)
 
-    def unseen_tokens(self, cases: Sequence[Case]) -> Iterator[str]:
-        for index, item in enumerate(self.inputs):
-            if isinstance(item, Input) and item.vocabulary:
-                seen = set().union(*(self.arrays(case)[index].flat for case in cases))
-                if len(seen) < item.vocabulary:
-                    yield f"Only {len(seen):,} of the {item.vocabulary:,} token ids were tried."
-
     def keywords(self, side: int) -> list[str | None]:
         return [i.keywords[side] if isinstance(i, Input | Lengths) else None for i in self.inputs]
 
@@ -80,6 +75,10 @@ class Space:
             return case.sample
         rng = np.random.default_rng([case.seed, *case.shape.values()])
         arrays = [self._draw(item, case, rng) for item in self.inputs]
+        if case.tokens:
+            index, ids = case.tokens
+            arrays[index] = np.resize(ids, arrays[index].shape)
+            return self.unpadded(arrays, case.shape)
         for given, lengths in zip(self.inputs, arrays, strict=True):
             if isinstance(given, Lengths) and given.padding is not None:
                 for item, array in zip(self.inputs, arrays, strict=True):
