@@ -24,7 +24,9 @@ def fit(name: str, kind: str, values: Mapping[str, Array], target: Unit) -> Fill
         if isinstance(ours, str) or isinstance(theirs, str) or _core(ours) != _core(theirs):
             other = "" if target.name == name else f" ({target.name})"
             raise TransferError(
-                f"{name}.{role} is {ours} in the source but {theirs} in the target{other}"
+                f"{name}.{role} is {ours} in the source but {theirs} in the target{other}".lstrip(
+                    "."
+                )
                 + _native_shape(target, role)
             )
         dtype = dtype_of(target.slots_for(role)[0].variable)

@@ -1,20 +1,16 @@
 """Filling a hand-written port: weighted layers are paired in the order they run."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import permutations, zip_longest
+from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-
+from weight_transfer.confirming import doubt_about
 from weight_transfer.errors import TransferError
 from weight_transfer.filling import Fills, fill, fit_unit
 from weight_transfer.layers import units_in_run_order
 from weight_transfer.layers.unit import Unit
-from weight_transfer.running.frameworks import Array, framework_of, is_float, to_numpy
-from weight_transfer.running.noise_rule import Runner, is_telling, worst
-from weight_transfer.running.pair_judge import judge_for
-from weight_transfer.running.side import Arrays, Outputs, Side
+from weight_transfer.running.frameworks import framework_of, to_numpy
+from weight_transfer.running.side import Arrays, Side
 from weight_transfer.twins import is_twin, transfer_between_twins
 
 Pairs = list[tuple[Unit, Unit]]
@@ -68,7 +64,16 @@ def transfer(
             f"{misfit}. Nothing was changed.\n{_table(pairs)}\nMake the layers match, or name "
             "pairs with mapping={'source layer': 'target layer'}; None leaves a layer out."
         ) from None
-    fill(fills, lambda: _verify(source, target, examples, pairs) if verify else None)
+
+    def confirm() -> None:
+        if verify and (doubt := doubt_about(source, target, examples)):
+            raise TransferError(
+                f"{doubt}. The target was rolled back.\n{_table(pairs)}\nIf a pair is wrong, name "
+                "it in mapping=. If all are right, pass verify=False, then run layerparity.check "
+                "to see where the two part."
+            )
+
+    fill(fills, confirm)
 
 
 def _arrays(example: Any) -> Arrays:
@@ -89,7 +94,7 @@ def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: li
     """Remove the units that `mapping` names from both lists, and return them as pairs."""
 
     def take(name: str, units: list[Unit]) -> list[Unit]:
-        taken = [unit for unit in units if f"{unit.name}.".startswith(f"{name}.")]
+        taken = [unit for unit in units if _is_named(unit, name)]
         if not taken:
             known = ", ".join(repr(unit.name) for unit in units)
             raise TransferError(f"mapping names {name!r}, but the layers left are {known}")
@@ -99,7 +104,7 @@ def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: li
     pairs: Pairs = []
     for name, other in mapping.items():
         if other is None:
-            in_source = any(f"{unit.name}.".startswith(f"{name}.") for unit in ours)
+            in_source = any(_is_named(unit, name) for unit in ours)
             take(name, ours if in_source else theirs)
             continue
         sources, targets = take(name, ours), take(other, theirs)
@@ -110,56 +115,10 @@ def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: li
     return pairs
 
 
-def _verify(source_model: Any, target_model: Any, examples: list[Arrays], pairs: Pairs) -> None:
-    # New sides, because a side puts back the statistics that it first saw.
-    source, target = Side(source_model, training=False), Side(target_model, training=False)
-    count = len(examples[0])
-    reordered = not all(map(np.array_equal, *examples))
-    is_blank = examples[0][0].size > 1 and np.unique(examples[0][0]).size == 1
-    if is_blank and not reordered:
-        examples = [[_varied(examples[0][0]), *examples[0][1:]]] * 2
-
-    def view(side: Side) -> Runner:
-        return lambda arrays: side(arrays[:count] if side is source else arrays[count:])
-
-    judge = judge_for(source, target, view)
-    arrays = [*examples[0], *examples[1]]
-    expected = judge.reference(arrays)
-    if reordered:
-        judge = replace(judge, port=lambda arrays: _laid_on(expected, view(target)(arrays)))
-    gaps = judge(arrays)
-    if not worst(gaps).ok:
-        finding = f"with these weights the outputs differ on the example ({worst(gaps)})"
-    elif not is_telling(gaps) or (is_blank and reordered):
-        finding = (
-            "the example or its output is constant or NaN, so it cannot confirm the pairing; "
-            "pass a random example"
-        )
-    else:
-        return
-    raise TransferError(
-        f"{finding}. The target was rolled back.\n{_table(pairs)}\nIf a pair is wrong, name it in "
-        "mapping=. If all are right, pass verify=False, then run layerparity.check to see where "
-        "the two part."
-    )
-
-
-def _varied(array: Array) -> Array:
-    """Zeros would hide swapped kernels. Values from 0 to 1 suit any range and any vocabulary."""
-    values = np.random.default_rng(0).random(array.shape)
-    return (values if is_float(array) else values.round()).astype(array.dtype)
-
-
-def _laid_on(expected: Outputs, actual: Outputs) -> Outputs:
-    """A target that takes its input in another axis order may answer in one too."""
-    laid = dict(actual)
-    for name in expected.keys() & actual.keys():
-        orders = (actual[name].transpose(order) for order in permutations(range(actual[name].ndim)))
-        fitting = [values for values in orders if values.shape == expected[name].shape]
-        laid[name] = min(
-            fitting, key=lambda v: np.abs(v - expected[name]).sum(), default=actual[name]
-        )
-    return laid
+def _is_named(unit: Unit, name: str) -> bool:
+    """By its own name, that of a layer around it, or that of its only weight."""
+    weights = [f"{unit.name}.{role}".lstrip(".") for role in unit.roles]
+    return f"{unit.name}.".startswith(f"{name}.") or weights == [name]
 
 
 def _label(unit: Unit) -> str:

@@ -76,6 +76,8 @@ def _from_values(pair: Pair, arrays: Arrays, gap: Gap) -> Report:
     if not all(finished) and "raised" not in gap.output:
         evidence = "a side could not be run layer by layer, so no layer can be named"
         return Report("different", cause="unknown", evidence=evidence)
+    reference.put_differing_output_first()
+    port.put_differing_output_first()
     scene = Scene(reference, port, gap)
     finding = _explained(scene)
     outputs = (
@@ -109,7 +111,7 @@ def _explained(scene: Scene) -> Finding:
 
 
 def _is_closed(track: Track) -> bool:
-    return len(track.calls) == 1 and not track.calls[0].steps
+    return [call.layer for call in track.calls] == [track.side.model] and not track.calls[0].steps
 
 
 def _blamed(track: Track, finding: Finding) -> str | None:

@@ -111,6 +111,12 @@ class Track:
     def is_shared(self, value: Value, in_order: bool = False) -> bool:
         return self.other.pool.find(value, in_order) is not None
 
+    def put_differing_output_first(self) -> None:
+        """A call is aligned by its first output, but a model may go wrong in any of its own."""
+        for call in (call for call in self.calls if call.layer is self.side.model):
+            self.outputs[call].sort(key=lambda value: value.is_constant or self.is_shared(value))
+            call.outputs = [value.array for value in self.outputs[call]]
+
     def result_is_shared(self, call: Call) -> bool:
         """A kernel in the wrong order can give the right values in the wrong places."""
         return self.is_shared(

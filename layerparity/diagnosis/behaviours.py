@@ -139,11 +139,13 @@ def learning(pair: Pair, outcome: Outcome) -> Report:
         for group in groups:
             size = max(sum(w.values.size for w in ws) for ws in group.of_side.values())
             part, start = slice(start, start + size), start + size
-            if not own[part].any() and np.abs(other[part]).max() > outcome.gap.allowance:
+            differing = np.abs(own[part] - other[part]) > outcome.gap.allowance
+            if differing.any() and not own[part][differing].any():
                 weights = group.of_side[side.role]
                 slots = [slot for w in weights for slot in w.unit.slots_for(w.role)]
                 frozen = not all(is_trainable(slot.variable) for slot in slots)
                 why = "frozen" if frozen else "detached from the output" if slots else _ABSENT
+                why = "frozen in part, as by padding_idx" if own[part].any() else why
                 role = next(w.role for ws in group.of_side.values() for w in ws)
                 evidence = f"its {role} gets no gradient in the {side.role}, where it is {why}"
                 fix = "make it a trainable weight on both sides, with no detach or stop_gradient"

@@ -15,7 +15,7 @@ from layerparity.pairs.arranged import ArrangedSide, Order
 from layerparity.pairs.learning import BIASED, Learning, in_either_convention
 from layerparity.pairs.padded import Framing
 from layerparity.pairs.space import Case, Space
-from layerparity.pairs.training_mode import dropout_off
+from layerparity.pairs.training_mode import dropout_notes, dropout_off
 from layerparity.pairs.tuning import TracedRecurrence
 from weight_transfer.running.inventory import WrongBackend
 from weight_transfer.running.noise_rule import Gap, Judge, differences, is_telling, worst
@@ -24,6 +24,8 @@ from weight_transfer.running.side import Arrays, Outputs
 
 # The step of a run that produced its gaps. Each runs only if those before it passed.
 Step = Literal["raising", "repeating", "outputs", "padding", "statistics", "gradients"]
+# From torch's batch and instance norm. Keras returns the offset there, which compares nothing.
+ONE_VALUE = "Expected more than 1 "
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Pair:
         self.sides = (self.reference, self.port)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         self.space.dtype = min((side.dtype for side in self.sides), key=lambda d: d.itemsize)
-        self.notes: dict[str, None] = {}
+        self.notes = dict.fromkeys(dropout_notes(*self.sides) if options.training else ())
         self.framing: Framing | None = None
         self.learning: Learning | None = None
         self._recurrence = TracedRecurrence(())
@@ -97,6 +99,11 @@ class Pair:
                 raise
             except Exception as error:
                 errors[side.role] = summary_of(error)
+        if self.options.training and any(ONE_VALUE in error for error in errors.values()):
+            self.notes["torch cannot train a norm on one value, so such cases were left out."] = (
+                None
+            )
+            return Outcome(case, "outputs", [])
         if errors:
             raised = [
                 Gap(f"the {role} raised", problem=f"{error}; the other side returns")

@@ -11,17 +11,27 @@ from weight_transfer.running.side import Side
 _RATES = ("dropout", "_dropout", "recurrent_dropout")
 
 
-def _rate_attributes(layer: Any) -> list[str]:
+def _rates(layer: Any) -> dict[str, float]:
     is_dropout = any("Dropout" in name for name in library_classes(layer))
-    names = ("p", "rate") if is_dropout else _RATES
-    return [name for name in names if isinstance(vars(layer).get(name), float)]
+    names = (*_RATES, "p", "rate") if is_dropout else _RATES
+    return {name: rate for name in names if isinstance(rate := vars(layer).get(name), float)}
+
+
+def dropout_notes(reference: Side, port: Side) -> Iterator[str]:
+    """No verdict, because either side may also drop values in code of its own."""
+    ours, theirs = (
+        sorted({rate for layer in side.inventory.layers for rate in _rates(layer).values()} - {0})
+        for side in (reference, port)
+    )
+    if ours != theirs:
+        yield f"Dropout rates differ: the reference's layers have {ours}, and the port's {theirs}."
 
 
 @contextmanager
 def dropout_off(*sides: Side) -> Iterator[None]:
     with ExitStack() as undo:
         for layer in (layer for side in sides for layer in side.inventory.layers):
-            for name in _rate_attributes(layer):
+            for name in _rates(layer):
                 undo.enter_context(attribute_set(layer, name, 0.0))
         undo.enter_context(each_torch_function(_skipping_dropout))
         yield

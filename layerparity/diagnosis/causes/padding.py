@@ -18,7 +18,10 @@ WIDEST_EDGE = 16
 def padding(scene: Scene) -> Finding | None:
     windows = [track for track in scene.tracks if _is_window(track.site)]
     if len({_strides(track.site) for track in windows if track.site}) > 1:
-        return None
+        # Either the strides are at fault, or one side's window is plain code before its site.
+        windows = [track for track in windows if track.is_shared(track.inputs[track.lost[0]][0])]
+        if len(windows) > 1:
+            return None
     for track in windows:
         site, theirs = track.lost[0], _first_own_values(track.other)
         axes = _spatial_axes(site)

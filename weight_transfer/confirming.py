@@ -1,0 +1,81 @@
+"""Whether a filled port answers as its source does, on an example that could have shown a fault."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from weight_transfer.running.frameworks import Array, is_float
+from weight_transfer.running.noise_rule import Gap, Runner, is_telling, worst
+from weight_transfer.running.pair_judge import judge_for
+from weight_transfer.running.side import Arrays, Outputs, Side
+
+# Fewer labels than this, as from an argmax, may agree by chance.
+FEWEST_LABELS = 32
+
+
+def doubt_about(source: Any, target: Any, examples: list[Arrays]) -> str | None:
+    """`examples` has the source's inputs, then the target's."""
+    # New sides, because a side puts back the statistics that it first saw.
+    sides = Side(source, training=False), Side(target, training=False)
+    first, *rest = examples[0]
+    reordered = not all(map(np.array_equal, *examples))
+    is_blank = first.size > 1 and np.unique(first).size == 1
+    if is_blank and not reordered:  # Zeros would hide swapped kernels.
+        examples = [[_drawn(first.shape, first), *rest]] * 2
+    gaps = _gaps(sides, examples, reordered)
+    if not worst(gaps).ok:
+        return f"with these weights the outputs differ on the example ({worst(gaps)})"
+    if not is_telling(gaps) or (is_blank and reordered):
+        return (
+            "the example or its output is constant or NaN, so it cannot confirm the pairing; "
+            "pass a random example"
+        )
+    if not any(gap.is_float for gap in gaps) and sum(gap.size for gap in gaps) < FEWEST_LABELS:
+        return f"so few labels may agree by chance; pass an example that gives {FEWEST_LABELS}"
+    for shape in () if reordered else _grown(first.shape):
+        with suppress(Exception):  # The axis may be one that has to be 1, such as channels.
+            gap = worst(_gaps(sides, [[_drawn(shape, first), *rest]] * 2, reordered))
+            if not (gap.ok or gap.problem):
+                return f"with these weights the outputs differ on an input of {shape} ({gap})"
+    return None
+
+
+def _grown(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """On a single frame, attention does not use its query and key."""
+    return ((*shape[:i], 3, *shape[i + 1 :]) for i in range(1, len(shape)) if shape[i] == 1)
+
+
+def _drawn(shape: tuple[int, ...], like: Array) -> Array:
+    """From 0 to 1, which suits any range and any vocabulary."""
+    values = np.random.default_rng(0).random(shape)
+    return (values if is_float(like) else values.round()).astype(like.dtype)
+
+
+def _gaps(sides: tuple[Side, Side], examples: list[Arrays], reordered: bool) -> list[Gap]:
+    count = len(examples[0])
+
+    def view(side: Side) -> Runner:
+        return lambda arrays: side(arrays[:count] if side is sides[0] else arrays[count:])
+
+    judge = judge_for(*sides, view)
+    arrays = [*examples[0], *examples[1]]
+    if reordered:
+        expected = judge.reference(arrays)
+        judge = replace(judge, port=lambda arrays: _laid_on(expected, view(sides[1])(arrays)))
+    return judge(arrays)
+
+
+def _laid_on(expected: Outputs, actual: Outputs) -> Outputs:
+    """A target that takes its input in another axis order may answer in one too."""
+    laid = dict(actual)
+    for name in expected.keys() & actual.keys():
+        orders = (actual[name].transpose(order) for order in permutations(range(actual[name].ndim)))
+        fitting = [values for values in orders if values.shape == expected[name].shape]
+        laid[name] = min(
+            fitting, key=lambda v: np.abs(v - expected[name]).sum(), default=actual[name]
+        )
+    return laid
