@@ -59,7 +59,7 @@ def check(
         report,
         cases=len(outcomes),
         seed=seed,
-        notes=[*pair.notes, *report.notes],
+        notes=[*dict.fromkeys(pair.notes), *report.notes],
         tried=[_case_result(outcome) for outcome in outcomes],
     )
 

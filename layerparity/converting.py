@@ -40,6 +40,10 @@ def _export(
     return Format(lambda f, path: write(_twin(f, framework), path), lambda f, p: read(p), True)
 
 
+def _write_pt(found: FrontEnd, path: Path) -> None:
+    write_state_dict(found.spec, found.weights, path, found.keys.get("projection.kernel", ""))
+
+
 def _write_weights_h5(found: FrontEnd, path: Path) -> None:
     import h5py
 
@@ -63,7 +67,7 @@ def _open_keras(found: FrontEnd, path: Path) -> Deployed:
 FORMATS = {
     "keras": Format(lambda f, path: _twin(f, "tf").save(path), _open_keras),
     "weights.h5": Format(_write_weights_h5, _open_weights_h5),
-    "pt": Format(lambda f, path: write_state_dict(f.spec, f.weights, path)),
+    "pt": Format(_write_pt),
     "safetensors": Format(lambda f, path: write_safetensors(f.spec, f.weights, path)),
     "tflite": _export("tf", runtimes.write_litert, runtimes.open_litert),
     "pt2": _export("torch", runtimes.write_exported, runtimes.open_exported),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from corpus.inputs import images
 from corpus.weights import randomized
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -197,3 +198,19 @@ def test_flatten_order_in_a_port_without_layers():
 
     report = check(nn.Sequential(nn.Tanh(), nn.Flatten(), dense), port, Input(n=2, c=3, t=4))
     assert (report.layer, report.cause) == ("2", "flatten-order")
+
+
+def test_a_fault_in_a_later_output_is_diagnosed_there():
+    report = check(lambda x: (x.sin(), x.exp()), lambda x: (tf.sin(x), tf.exp(x / 2)), X)
+    assert report.cause == "unknown"
+    report = check(lambda x: (x.sin(), x.relu()), lambda x: (tf.sin(x), tf.nn.elu(x)), X)
+    assert report.cause == "activation"
+
+
+def test_padding_in_a_bare_pooling_op_before_a_strided_layer():
+    reference = nn.Sequential(nn.AvgPool2d(3, 1, 1), nn.Conv2d(2, 3, 3, 2))
+    conv = keras.layers.Conv2D(3, 3, 2)
+    x = normal(1, 9, 9, 2)
+    transfer(reference[1], conv, example=x.transpose(0, 3, 1, 2), target_example=x)
+    report = check(reference, lambda x: conv(tf.nn.avg_pool2d(x, 3, 1, "SAME")), images(2))
+    assert (report.layer, report.cause) == ("0", "padding")

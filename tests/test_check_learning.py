@@ -8,9 +8,11 @@ import torch
 from corpus import ENTRIES
 from corpus.inputs import images
 from corpus.weights import copy_layers, randomized
+from support import normal
 from torch import nn
 
-from layerparity import Input, check
+from layerparity import Input, assert_parity, check
+from weight_transfer import transfer
 
 X = Input(batch=(2, 3), channels=3, time=(6, 10)).port_order("batch", "time", "channels")
 LEARNING = {"gradients": True, "training": True, "examples": 2}
@@ -96,3 +98,26 @@ def test_the_strided_shortcut_of_a_resnet(library):
     )
     copy_layers(reference, port, c="0")
     assert check(reference, port, images(6, (8, 20), (8, 20)), gradients=True).ok
+
+
+@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+def test_dropout_inside_an_rnn_is_switched_off_and_noted(library):
+    gru = nn.GRU(3, 4, batch_first=True)
+    port = library.layers.GRU(4, return_sequences=True, dropout=0.2, recurrent_dropout=0.3)
+    transfer(gru, port, example=normal(1, 4, 3), verify=False)
+    x = Input(batch=2, time=(2, 4), features=3)
+    report = assert_parity(lambda x: gru(x)[0], port, x, training=True, examples=0)
+    assert "[0.2, 0.3]" in report.notes[0] and port.cell.dropout == 0.2
+
+
+def test_a_batch_of_one_that_torch_cannot_train_on_is_no_fault():
+    sides = nn.BatchNorm1d(3), keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
+    assert_parity(*sides, Input(batch=(1, 6), features=3), training=True)
+    assert check(*sides, Input(batch=1, features=3), training=True).verdict == "could not run"
+
+
+def test_a_padding_index_freezes_one_row():
+    reference, port = nn.Sequential(nn.Embedding(9, 4, 2)), keras.layers.Embedding(9, 4)
+    transfer(randomized(reference), port, example=torch.arange(9)[None])
+    report = check(reference, port, Input(batch=2, time=(4, 9)).tokens(9), gradients=True)
+    assert report.cause == "weights" and "padding_idx" in report.evidence

@@ -229,23 +229,58 @@ def test_a_config_of_another_variant_is_refused_by_name(tmp_path):
         read_front_end(tmp_path / "m.nemo")
 
 
+def keras_stages(library, **changes):
+    settings = {"strides": 2, "padding": "same", "activation": "relu"} | changes
+    names = ("ConvSubsampling_conv1", "ConvSubsampling_conv2")
+    stages = [library.layers.Conv2D(4, 3, name=name, **settings) for name in names]
+    return library.Sequential([library.Input((None, 12, 1)), *stages])
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("save", ["save", "save_weights"])
-def test_keras_2_stages_in_groups_of_their_own(save, tmp_path):
-    stages = [tf_keras.layers.Conv2D(4, 3, name=f"ConvSubsampling_conv{n}") for n in (1, 2)]
-    model = tf_keras.Sequential([tf_keras.Input((None, 12, 1)), *stages])
-    getattr(model, save)(tmp_path / "m.h5")
+@pytest.mark.parametrize(
+    ("library", "save"), [(tf_keras, "save"), (tf_keras, "save_weights"), (keras, "save")]
+)
+def test_h5_stages_in_groups_of_their_own(library, save, tmp_path):
+    getattr(model := keras_stages(library), save)(tmp_path / "m.h5")
     found = read_front_end(tmp_path / "m.h5", features=12, stride=2)
-    assert np.array_equal(found.weights["stages.1.conv.kernel"], stages[1].kernel)
+    assert np.array_equal(found.weights["stages.1.conv.kernel"], model.get_weights()[2])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("change", [{"strides": 1}, {"padding": "valid"}, {"activation": "tanh"}])
+def test_a_variant_in_a_keras_config_is_refused_by_name(change, tmp_path):
+    keras_stages(tf_keras, **change).save(tmp_path / "m.h5")
+    with pytest.raises(CheckpointError, match=f"conv1 with {next(iter(change))}="):
+        read_front_end(tmp_path / "m.h5", features=12, stride=2)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"padding": 1}, r"sequential\.0 with padding=\(1, 1\)"), ({"activation": nn.GELU()}, "GELU")],
+    [
+        ({"padding": 1}, r"sequential\.0 with padding=\(1, 1\)"),
+        ({"activation": nn.GELU()}, "GELU"),
+        ({"activation": nn.MaxPool2d(2)}, "MaxPool2d"),
+        ({"activation": nn.Identity()}, "an activation left out"),
+    ],
 )
 def test_a_pickled_variant_is_refused_by_name(change, message, tmp_path):
     torch.save(pickled(**change), tmp_path / "m.pt")
     with pytest.raises(CheckpointError, match=message):
+        sooftware(tmp_path / "m.pt")
+
+
+def test_only_a_positional_encoding_may_follow_espnets_projection(tmp_path):
+    weights = torch.load(recording("espnet-4")[0])
+    torch.save(weights | {"encoder.embed.out.1.alpha": torch.ones(1)}, tmp_path / "scaled")
+    assert as_recorded("espnet-4", tmp_path / "scaled").spec == as_recorded("espnet-4").spec
+    torch.save(weights | {"encoder.embed.out.1.weight": torch.ones(4)}, tmp_path / "normed")
+    with pytest.raises(CheckpointError, match=r"out\.1\.weight"):
+        as_recorded("espnet-4", tmp_path / "normed")
+
+
+def test_two_entries_under_one_name(tmp_path):
+    torch.save({"model": {"ema": state()}, "model.ema": state()}, tmp_path / "m.pt")
+    with pytest.raises(CheckpointError, match="both called"):
         sooftware(tmp_path / "m.pt")
 
 
@@ -264,3 +299,6 @@ def test_each_encoder_of_an_unpacked_nemo_has_its_own_config(tmp_path):
     (tmp_path / "model_config.yaml").write_text(config, "utf-8-sig", newline="\r\n")
     specs = [read_front_end(tmp_path, prefix=prefix).spec for prefix in ("encoder", "spk")]
     assert [spec.stages[0].padding for spec in specs] == [(1, 1), (2, 1)]
+    (tmp_path / "model_config.yaml").write_text(encoder % "'${causal}'")
+    with pytest.raises(CheckpointError, match="give --causal or --no-causal"):
+        read_front_end(tmp_path, "nemo", prefix="encoder")

@@ -57,6 +57,32 @@ def test_upstreams_class_loads_a_pt_strictly(tmp_path):
     assert torch.equal(module.sequential[2].weight, original)
 
 
+@pytest.mark.parametrize("name", ["espnet-4", "espnet-6", "espnet-8", "wenet-4", "wenet-6"])
+def test_the_projection_gets_the_key_of_upstreams_class(name, tmp_path):
+    path, preset, options = recording(name)
+    flags = f"--preset={preset}", f"--features={options['features']}", "--no-verify"
+    assert convert(path, tmp_path / "neutral.safetensors", *flags) == 0
+    assert convert(tmp_path / "neutral.safetensors", tmp_path / "out.pt", "--no-verify") == 0
+    written = {f"encoder.embed.{key}" for key in torch.load(tmp_path / "out.pt")}
+    assert written == {key for key in torch.load(path) if key.startswith("encoder.embed.")}
+
+
+def test_the_projection_keeps_the_name_it_came_with(tmp_path):
+    weights = torch.load(recording("espnet-4")[0])
+    torch.save({key.replace("out.0", "out"): w for key, w in weights.items()}, tmp_path / "new")
+    flags = "--preset=espnet", "--features=20", "--no-verify"
+    assert convert(tmp_path / "new", tmp_path / "out.pt", *flags) == 0
+    assert "out.weight" in torch.load(tmp_path / "out.pt")
+
+
+def test_a_shard_of_the_source_is_never_overwritten(tmp_path):
+    folder = shutil.copytree(recording("whisper")[0], tmp_path / "model")
+    for shard in sorted(folder.glob("*-of-*")):
+        before = shard.read_bytes()
+        assert convert(folder, shard, "--force", "--no-verify") == 2
+        assert shard.read_bytes() == before
+
+
 RUN_EXPORTS = """
 import sys
 for ours in ("layerparity", "conformer_spec", "impl_tf", "impl_torch", "weight_transfer"):

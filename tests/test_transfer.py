@@ -148,6 +148,38 @@ def test_an_example_must_be_able_to_confirm():
     refused(Gate(), KerasGate(), "constant", example=SEQUENCE * np.nan, mapping={"value": "v"})
 
 
+def test_a_single_frame_cannot_hide_a_swapped_query_and_key():
+    class Attention(nn.Module):
+        def __init__(self, order):
+            super().__init__()
+            self.order, self.q, self.k = order, nn.Linear(4, 4), nn.Linear(4, 4)
+
+        def forward(self, x):
+            made = {name: getattr(self, name)(x) for name in self.order}
+            return nn.functional.scaled_dot_product_attention(made["q"], made["k"], x)
+
+    transfer(Attention("qk"), Attention("qk"), example=SEQUENCE[:, :1])
+    with pytest.raises(TransferError, match=r"differ on an input of \(2, 3, 4\)"):
+        transfer(Attention("qk"), Attention("kq"), example=SEQUENCE[:, :1])
+
+
+def test_a_few_labels_confirm_nothing():
+    class Classifier(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).argmax(-1)
+
+    with pytest.raises(TransferError, match="by chance"):
+        transfer(Classifier(4, 9), Classifier(4, 9), example=SEQUENCE)
+    transfer(Classifier(4, 9), Classifier(4, 9), example=IMAGE)
+
+
+def test_a_mapping_may_name_a_lone_parameter():
+    source, target = (nn.Sequential(nn.Linear(4, 4)) for _ in range(2))
+    source.position, target.offset = nn.Parameter(torch.rand(4)), nn.Parameter(torch.zeros(4))
+    transfer(source, target, example=SEQUENCE, mapping={"position": "offset"})
+    assert torch.equal(source.position, target.offset)
+
+
 def test_an_example_of_zeros_still_tells_the_pairings_apart():
     source = Gate()
     for layer in source.children():

@@ -20,7 +20,7 @@ def stated_options(checkpoint: Checkpoint, preset: str, prefix: str) -> Options:
 
 def stamp_for(checkpoint: Checkpoint, prefix: str) -> str | None:
     """A Keras model can hold several of our twins, each with its stamp in its own config."""
-    stamped = [s for _, s in _sections(checkpoint.config) if isinstance(s.get(STAMP_KEY), str)]
+    stamped = [s for _, s in sections(checkpoint.config) if isinstance(s.get(STAMP_KEY), str)]
     name = checkpoint.layer_names.get(prefix.rstrip("/"))
     stamps = {section[STAMP_KEY] for section in stamped if name in (None, section.get("name"))}
     return checkpoint.stamp or (stamps.pop() if len(stamps) == 1 else None)
@@ -30,7 +30,7 @@ def unsupported(what: str, implemented: object) -> CheckpointError:
     return CheckpointError(f"{what} is a variant that is not implemented; only {implemented} is")
 
 
-def _sections(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def sections(config: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """Every mapping in a config, outermost first, with the dotted path of keys that leads to it."""
     waiting, seen = deque([("", config)]), set()
     while waiting:
@@ -61,7 +61,7 @@ def _count(value: object) -> int | None:
 def _nemo(checkpoint: Checkpoint, prefix: str) -> Options:
     encoders = {
         path: section
-        for path, section in _sections(checkpoint.config)
+        for path, section in sections(checkpoint.config)
         if "subsampling" in section or str(section.get("_target_")).endswith("formerEncoder")
     }
     own = encoders.get(prefix.removesuffix("pre_encode."))
@@ -81,13 +81,13 @@ def _nemo_encoder(encoder: dict[str, Any]) -> Options:
         "features": _count(encoder.get("feat_in")),
         "factor": _count(encoder.get("subsampling_factor")),
         "subsampling": encoder.get("subsampling"),
-        "causal": causal if isinstance(causal, bool) else None,
+        "causal": bool(causal) if isinstance(causal, int) else None,
     }
 
 
 def _hugging_face(checkpoint: Checkpoint, model_type: str) -> dict[str, Any]:
     """Other models reuse these tensor names for other arithmetic, such as causal padding."""
-    typed = [s for _, s in _sections(checkpoint.config) if isinstance(s.get("model_type"), str)]
+    typed = [s for _, s in sections(checkpoint.config) if isinstance(s.get("model_type"), str)]
     ours = [section for section in typed if section["model_type"].startswith(model_type)]
     if typed and not ours:
         raise unsupported(f"the config's model_type: {typed[0]['model_type']}", model_type)
@@ -119,7 +119,7 @@ def _speech2text(checkpoint: Checkpoint, prefix: str) -> Options:
 def _thanhtvt(checkpoint: Checkpoint, prefix: str) -> Options:
     strides = {
         _count(section["config"].get("strides"))
-        for _, section in _sections(checkpoint.config)
+        for _, section in sections(checkpoint.config)
         if str(section.get("class_name")).endswith("ConvSubsampling") and "config" in section
     }
     return {"stride": strides.pop() if len(strides) == 1 else None}
@@ -127,6 +127,8 @@ def _thanhtvt(checkpoint: Checkpoint, prefix: str) -> Options:
 
 def _tensorflowasr(checkpoint: Checkpoint, prefix: str) -> Options:
     for path, name in checkpoint.layer_names.items():
+        if path.startswith(f"{prefix}convs/") and "pooling" in path:
+            raise unsupported(f"a front end with {path}", "plain tensorflowasr")
         # Upstream names each activation layer after its function.
         if path.startswith(f"{prefix}convs/") and path.endswith("/activation"):
             function = name.rpartition("_")[0]
@@ -137,7 +139,7 @@ def _tensorflowasr(checkpoint: Checkpoint, prefix: str) -> Options:
         "paddings": ("causal",),
         "activations": ("swish", "silu"),
     }
-    for _, section in _sections(checkpoint.config):
+    for _, section in sections(checkpoint.config):
         for key, allowed in implemented.items() if "paddings" in section else ():
             for value in section.get(key, ()):
                 value = value.get("config", {}).get("value") if isinstance(value, dict) else value

@@ -23,10 +23,9 @@ def fit(name: str, kind: str, values: Mapping[str, Array], target: Unit) -> Fill
         theirs = target.slots_for(role)[0].shape if role in target.roles else "absent"
         if isinstance(ours, str) or isinstance(theirs, str) or _core(ours) != _core(theirs):
             other = "" if target.name == name else f" ({target.name})"
+            tensor = f"{name}.{role}".lstrip(".")
             raise TransferError(
-                f"{name}.{role} is {ours} in the source but {theirs} in the target{other}".lstrip(
-                    "."
-                )
+                f"{tensor} is {ours} in the source but {theirs} in the target{other}"
                 + _native_shape(target, role)
             )
         dtype = dtype_of(target.slots_for(role)[0].variable)

@@ -15,7 +15,8 @@ _TF = ("/kernel", "/bias", "/gamma", "/beta", "/moving_mean", "/moving_variance"
 _KERAS_3 = ("/vars/0", "/vars/1", "/vars/0", "/vars/1", "/vars/2", "/vars/3")
 # Stored beside the weights, but no part of what the front end computes.
 _IGNORED = re.compile(
-    r"\.num_batches_tracked$|^(pos_enc|out\.1)\.|/seed_generator/|^save_counter$|^_CHECKPOINTABLE"
+    r"\.num_batches_tracked$|/seed_generator/|^save_counter$|^_CHECKPOINTABLE"
+    r"|^pos_enc\.|^out\.1\.(?!weight$|bias$)"  # A positional encoding, but not a further layer.
 )
 
 
@@ -181,8 +182,13 @@ NAMINGS = (
 )
 
 
-def upstream_keys(spec: Spec) -> tuple[Naming, dict[str, str]]:
-    """The keys that upstream's PyTorch class loads; our twin's, where there is no such class."""
+def upstream_keys(spec: Spec, source_key: str = "") -> tuple[Naming, dict[str, str]]:
+    """The keys that upstream's PyTorch class loads; our twin's, where there is no such class.
+
+    The projection's name varies by class and release, so it keeps the one in `source_key`.
+    """
     naming = next((n for n in NAMINGS if n.is_torch and spec.name in n.presets), _TORCH_TWIN)
-    renamed = spec.name == "wenet" and spec.factor != 4
-    return naming, naming.keys_for(spec, ("linear.weight", "linear.bias") if renamed else ())
+    kept = [name for name in naming.projections if f".{source_key}".endswith(f".{name}.weight")]
+    usual = {("wenet", 6): "linear", ("wenet", 8): "linear", ("espnet", 8): "out"}
+    name = kept[0] if kept else usual.get((spec.name, spec.factor))
+    return naming, naming.keys_for(spec, (f"{name}.weight", f"{name}.bias"))

@@ -24,8 +24,8 @@ from weight_transfer.configs import Options, stamp_for, stated_options, unsuppor
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files import damage_named, open_checkpoint
 from weight_transfer.files.checkpoint import FRONT_END_LIMIT, Checkpoint, require_within
+from weight_transfer.layer_settings import require_same_settings
 from weight_transfer.namings import NAMINGS, upstream_keys
-from weight_transfer.pickled_modules import require_same_settings
 from weight_transfer.running.frameworks import Array
 from weight_transfer.sizing import options_from_weights, options_to_ask
 
@@ -118,7 +118,7 @@ def spec_of(
         specs = [make_preset(name, **options, causal=causal) for causal in (False, True)]
     # Without NeMo's config, the width of the projection usually tells the padding.
     fitting = [spec for spec in specs if _matches(checkpoint, candidate, spec)]
-    if len(fitting) == 2 and preset is None:
+    if len(fitting) == 2:
         raise CheckpointError("the weights do not show the padding; give --causal or --no-causal")
     return (fitting or specs)[0]
 
@@ -137,10 +137,11 @@ def matched_keys(checkpoint: Checkpoint, candidate: Candidate, spec: Spec) -> di
         if key not in checkpoint.tensors:
             raise CheckpointError(f"{key} is missing, which {spec.name} needs; check --preset")
         if checkpoint.tensors[key].shape != expected:
+            advice = "" if ".conv." in name else "check --features, or else "
             raise CheckpointError(
                 f"{key} is {checkpoint.tensors[key].shape}, but {spec.name} with {spec.features} "
-                f"features and factor {spec.factor} needs {expected}; check --features, or the "
-                "file holds a variant that is not implemented"
+                f"features and factor {spec.factor} needs {expected}; {advice}the file holds a "
+                "variant that is not implemented"
             )
     keys = {name: prefix + key for name, key in keys.items()}
     require_same_settings(checkpoint, prefix, spec, keys)

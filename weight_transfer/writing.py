@@ -22,10 +22,12 @@ def write_safetensors(spec: Spec, weights: Mapping[str, Array], path: Path) -> N
     path.write_bytes(save(contiguous, metadata={STAMP_KEY: stamp(spec)}))
 
 
-def write_state_dict(spec: Spec, weights: Mapping[str, Array], path: Path) -> None:
+def write_state_dict(
+    spec: Spec, weights: Mapping[str, Array], path: Path, projection_key: str = ""
+) -> None:
     import torch
 
-    naming, keys = upstream_keys(spec)
+    naming, keys = upstream_keys(spec, projection_key)
     axes = naming.stored_axes(spec)
     state = OrderedDict((keys[n], to_torch(a.transpose(axes[n]))) for n, a in weights.items())
     # Where torch keeps each module's version. A strict load lets it pass, unlike an extra key.

@@ -10,7 +10,7 @@ from layerparity.report import Report
 from layerparity.views.specs import settings
 from layerparity.views.text import printable, table
 from weight_transfer import read_front_end
-from weight_transfer.files.locate import locate
+from weight_transfer.files.locate import is_part_of
 from weight_transfer.writing import require_writable, staged
 
 Source = Annotated[str, Argument(help="A checkpoint file or folder, or a Hugging Face hub name.")]
@@ -41,7 +41,7 @@ def convert(
     require_writable(dst, force)
     options = {"features": features, "stride": stride, "factor": factor, "causal": causal}
     found = read_front_end(src, preset, prefix, **options)
-    if dst.exists() and locate(src).resolve().is_relative_to(dst.resolve()):
+    if dst.exists() and is_part_of(dst, src):
         raise ValueError(f"{dst} is the source, and would lose all but its front end; rename DST")
     print(f"Took {len(found.keys)} tensors from {printable(src)} ({found.form}):")
     print(table([(key, "->", n, found.weights[n].shape) for n, key in found.keys.items()], "  "))

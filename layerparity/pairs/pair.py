@@ -65,7 +65,7 @@ class Pair:
         self.sides = (self.reference, self.port)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         self.space.dtype = min((side.dtype for side in self.sides), key=lambda d: d.itemsize)
-        self.notes = dict.fromkeys(dropout_notes(*self.sides) if options.training else ())
+        self.notes = list(dropout_notes(*self.sides) if options.training else ())
         self.framing: Framing | None = None
         self.learning: Learning | None = None
         self._recurrence = TracedRecurrence(())
@@ -100,9 +100,7 @@ class Pair:
             except Exception as error:
                 errors[side.role] = summary_of(error)
         if self.options.training and any(ONE_VALUE in error for error in errors.values()):
-            self.notes["torch cannot train a norm on one value, so such cases were left out."] = (
-                None
-            )
+            self.notes.append("Cases that give a norm one value were skipped: torch refuses them.")
             return Outcome(case, "outputs", [])
         if errors:
             raised = [
@@ -162,21 +160,21 @@ class Pair:
         self._recurrence = TracedRecurrence(layers.values())
         self.port.settle_output_orders(outputs["reference"], outputs["port"], options.output_axes)
         for name, order in self.port.output_orders.items():
-            self.notes[f"The port's {name} is compared with its axes in the order {order}."] = None
+            self.notes.append(f"The port's {name} is compared with its axes in the order {order}.")
         if options.tolerance is None and self.judge().noise(arrays) is None:
-            self.notes[
+            self.notes.append(
                 "Neither side could be switched to float64, so noise was estimated by nudging "
                 "inputs and weights by one ulp."
-            ] = None
+            )
         types = {y.dtype.name for ys in outputs.values() for y in ys.values()}
         if halves := sorted((types | {s.dtype.name for s in self.sides}) & {"float16", "bfloat16"}):
-            self.notes[f"The allowance is that of {halves[0]}, which a side uses."] = None
+            self.notes.append(f"The allowance is that of {halves[0]}, which a side uses.")
         if self.space.lengths:
             self.framing = Framing(self.space, self.reference, arrays)
             if not self.framing.batch_axes:
-                self.notes["Items could not be run alone, so padding leaks went unchecked."] = None
+                self.notes.append("Items could not be run alone, so padding leaks went unchecked.")
         if options.training:
-            self.notes["Both sides ran in training mode, with dropout off."] = None
+            self.notes.append("Both sides ran in training mode, with dropout off.")
         if options.gradients or options.training:
             self.learning = Learning(*self.sides, arrays)
 
@@ -195,10 +193,10 @@ class Pair:
         if self.learning and self.options.training:
             gaps = in_either_convention(self.judge(self.learning.statistics)(arrays))
             if any(gap.output.endswith(BIASED) for gap in gaps):
-                self.notes[
+                self.notes.append(
                     "The running variances agree only up to n / (n - 1): one framework stores the "
                     "unbiased estimate, and the other the biased one."
-                ] = None
+                )
             yield "statistics", gaps
         if self.learning and self.options.gradients:
             if numpy_sides := [side.role for side in self.sides if side.takes == "numpy"]:

@@ -20,6 +20,8 @@ from torch import nn
 
 import layerparity
 from layerparity import Input
+from weight_transfer import read_front_end
+from weight_transfer.writing import write_state_dict
 
 sizes = given(features=st.integers(2, 6).map(lambda n: 8 * n), channels=st.integers(4, 12))
 a_few = settings(max_examples=4, derandomize=True, database=None, deadline=None)
@@ -67,6 +69,9 @@ def test_espnet(suffix, folder, features, channels):
     module = getattr(classes, f"Conv2dSubsampling{suffix}")(features, channels, 0, nn.Identity())
     path = saved(module, "encoder.embed.", folder)
     assert_twins_equal(lambda x: module(x, None)[0], path, "espnet", features)
+    found = read_front_end(path, "espnet", features=features)
+    write_state_dict(found.spec, found.weights, folder / "back.pt")
+    module.load_state_dict(torch.load(folder / "back.pt"), strict=True)
 
 
 @pytest.mark.parametrize("causal", [False, True])

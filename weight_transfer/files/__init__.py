@@ -15,6 +15,8 @@ from weight_transfer.files.checkpoint import (
     ARCHIVE_LIMIT,
     SETTINGS_LIMIT,
     Checkpoint,
+    brief,
+    parsed,
     require_within,
     truncated,
 )
@@ -52,22 +54,13 @@ def damage_named() -> Iterator[None]:
     except PermissionError as error:
         raise CheckpointError(f"{error.strerror}; check the file's permissions") from error
     except Exception as error:
-        raise truncated(_brief(error)) from error
-
-
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:160] or type(error).__name__
+        raise truncated(brief(error)) from error
 
 
 def _add_config(checkpoint: Checkpoint, path: Path, parse: Callable[[bytes], Any]) -> None:
     if path.is_file() and checkpoint.config is None and checkpoint.stamp is None:
         require_within(path.stat().st_size, SETTINGS_LIMIT, path.name)
-        try:
-            checkpoint.config = parse(path.read_bytes())
-        except Exception as error:
-            raise CheckpointError(
-                f"{path.name} cannot be parsed ({_brief(error)}); mend it"
-            ) from error
+        checkpoint.config = parsed(path.name, path.read_bytes(), parse)
 
 
 def _read_path(path: Path, stack: ExitStack) -> Checkpoint:

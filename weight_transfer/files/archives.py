@@ -13,6 +13,7 @@ from weight_transfer.files.checkpoint import (
     ARCHIVE_LIMIT,
     SETTINGS_LIMIT,
     Checkpoint,
+    parsed,
     require_within,
 )
 
@@ -54,7 +55,7 @@ def read_nemo(
         content = archive.extractfile(member) if member.isfile() else None
         if content and name == NEMO_CONFIG:
             require_within(member.size, SETTINGS_LIMIT, NEMO_CONFIG)
-            config = parse_yaml(content.read())
+            config = parsed(NEMO_CONFIG, content.read(), parse_yaml)
         elif content and name == NEMO_WEIGHTS:
             if weights:
                 raise CheckpointError(f"the archive has two {NEMO_WEIGHTS}; unpack it and pass one")

@@ -53,3 +53,14 @@ def truncated(detail: object) -> CheckpointError:
     return CheckpointError(
         f"the file is truncated or damaged ({detail}); copy or download it again"
     )
+
+
+def parsed(name: str, config: bytes, parse: Callable[[bytes], Any]) -> Any:
+    try:
+        return parse(config)
+    except Exception as error:
+        raise CheckpointError(f"{name} cannot be parsed ({brief(error)}); mend it") from error
+
+
+def brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:160] or type(error).__name__

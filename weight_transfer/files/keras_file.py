@@ -42,9 +42,9 @@ def read_keras_archive(archive: zipfile.ZipFile, stack: ExitStack) -> Checkpoint
 
 
 def _key(path: str) -> str:
-    """Keras 2 puts a model's own layer in a group of its name, which would set its stages apart."""
+    """An .h5 puts a model's own layer in a group of its name, which would set its stages apart."""
     *groups, weight = path.split("/")
-    if weight.endswith(":0") and groups and groups.count(groups[-1]) > 1:
+    if groups and groups.count(groups[-1]) > 1:
         groups.remove(groups[-1])
     return "/".join([*groups, weight.removesuffix(":0")])
 

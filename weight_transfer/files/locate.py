@@ -39,7 +39,7 @@ def locate(source: str | Path) -> Path:
         if prefix != path:
             raise CheckpointError(f"{prefix.name}.index is missing; copy it beside this file")
         # A front end may straddle shards, so one shard stands for its index.
-        index = path.with_name(_SHARD.sub(r"\1\2.index.json", path.name))
+        index = _index_of(path)
         if not index.is_file():
             raise CheckpointError(f"it is one shard, and {index.name} is missing; download it too")
         return index
@@ -49,6 +49,16 @@ def locate(source: str | Path) -> Path:
 
         return download(str(source))
     raise CheckpointError("no such file or folder; check the path")
+
+
+def is_part_of(path: Path, source: str | Path) -> bool:
+    """Whether `path` is the source, one of its shards, or a folder around it."""
+    located = locate(source).resolve()
+    return located.is_relative_to(path.resolve()) or located == _index_of(path).resolve()
+
+
+def _index_of(path: Path) -> Path:
+    return path.with_name(_SHARD.sub(r"\1\2.index.json", path.name))
 
 
 def _in_folder(folder: Path) -> Path:

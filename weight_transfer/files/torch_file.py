@@ -98,7 +98,8 @@ def _collect(form: str, root: Any, read_bytes: ReadBytes) -> Checkpoint:
 
     def visit(value: Any, path: tuple[str, ...]) -> None:
         if (tensor := _tensor(value, read_bytes)) is not None:
-            tensors[".".join(path)] = tensor
+            key = ".".join(path)
+            tensors[key] = Tensor(tensor.shape, partial(_twice, key)) if key in tensors else tensor
             return
         if isinstance(value, Inert) and isinstance(value.state, dict) and "_modules" in value.state:
             modules[".".join(path)] = Module(value.origin, value.state)
@@ -112,6 +113,10 @@ def _collect(form: str, root: Any, read_bytes: ReadBytes) -> Checkpoint:
     metadata = children(children(root).get("_metadata"))
     stamp = children(metadata.get(STAMP_KEY)).get(STAMP_KEY)
     return Checkpoint(form, tensors, stamp=stamp, modules=modules)
+
+
+def _twice(key: str) -> Array:
+    raise CheckpointError(f"two nested entries are both called {key}; save the one you mean alone")
 
 
 def _tensor(value: Any, read_bytes: ReadBytes) -> Tensor | None:
