@@ -247,7 +247,9 @@ def test_h5_stages_in_groups_of_their_own(library, save, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("change", [{"strides": 1}, {"padding": "valid"}, {"activation": "tanh"}])
+@pytest.mark.parametrize(
+    "change", [{"strides": 1}, {"padding": "valid"}, {"activation": "tanh"}, {"activation": None}]
+)
 def test_a_variant_in_a_keras_config_is_refused_by_name(change, tmp_path):
     keras_stages(tf_keras, **change).save(tmp_path / "m.h5")
     with pytest.raises(CheckpointError, match=f"conv1 with {next(iter(change))}="):

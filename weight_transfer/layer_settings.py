@@ -56,13 +56,16 @@ def _require_torch_neighbours(
 
 
 def _require_keras_conv(checkpoint: Checkpoint, layer: str, stage: Stage) -> None:
+    every = [section for _, section in sections(checkpoint.config)]
+    words = (word.lower() for s in every for word in s.values() if isinstance(word, str))
+    may_follow = any(stage.activation in word for word in words)
     wanted: dict[str, list[object]] = {
         "strides": [[stage.stride] * 2],
         "dilation_rate": [[1, 1]],
         "padding": [stage.padding],
-        "activation": [stage.activation, "linear"],
+        "activation": [stage.activation, "linear"] if may_follow else [stage.activation],
     }
-    configs = [s for _, s in sections(checkpoint.config) if s.get("name") == layer]
+    configs = [section for section in every if section.get("name") == layer]
     for name, allowed in wanted.items():
         found = [config[name] for config in configs if name in config]
         # Nested models may reuse a name, so one that fits is enough.
