@@ -127,10 +127,12 @@ def _thanhtvt(checkpoint: Checkpoint, prefix: str) -> Options:
 
 def _tensorflowasr(checkpoint: Checkpoint, prefix: str) -> Options:
     for path, name in checkpoint.layer_names.items():
-        if path.startswith(f"{prefix}convs/") and "pooling" in path:
+        if not path.startswith(f"{prefix}convs/"):
+            continue
+        if "pooling" in path:
             raise unsupported(f"a front end with {path}", "plain tensorflowasr")
         # Upstream names each activation layer after its function.
-        if path.startswith(f"{prefix}convs/") and path.endswith("/activation"):
+        if path.endswith("/activation"):
             function = name.rpartition("_")[0]
             if function not in ("swish", "silu"):
                 raise unsupported(f"the activation {function or name}", "swish")

@@ -182,13 +182,14 @@ NAMINGS = (
 )
 
 
-def upstream_keys(spec: Spec, source_key: str = "") -> tuple[Naming, dict[str, str]]:
+def upstream_keys(spec: Spec, projection_key: str = "") -> tuple[Naming, dict[str, str]]:
     """The keys that upstream's PyTorch class loads; our twin's, where there is no such class.
 
-    The projection's name varies by class and release, so it keeps the one in `source_key`.
+    The projection's name varies by class and release, so it keeps the one in `projection_key`.
     """
     naming = next((n for n in NAMINGS if n.is_torch and spec.name in n.presets), _TORCH_TWIN)
-    kept = [name for name in naming.projections if f".{source_key}".endswith(f".{name}.weight")]
-    usual = {("wenet", 6): "linear", ("wenet", 8): "linear", ("espnet", 8): "out"}
-    name = kept[0] if kept else usual.get((spec.name, spec.factor))
-    return naming, naming.keys_for(spec, (f"{name}.weight", f"{name}.bias"))
+    kept = [name for name in naming.projections if f".{projection_key}".endswith(f".{name}.weight")]
+    usual = {("wenet", 6): ["linear"], ("wenet", 8): ["linear"], ("espnet", 8): ["out"]}
+    names = kept or usual.get((spec.name, spec.factor), [])
+    present = [naming.key(name, role) for name in names for role in ("kernel", "bias")]
+    return naming, naming.keys_for(spec, present)

@@ -37,7 +37,6 @@ def _is_stock_rnn(layer: Any) -> bool:
 def _traced(call: Callable[..., Any]) -> Callable[..., Any]:
     tf = sys.modules["tensorflow"]
     function = tf.function(lambda given: call(*given[0], **given[1]), autograph=False)
-    graphs: dict[str, Any] = {}
 
     def of_any_size(value: Any) -> Any:
         if not tf.is_tensor(value):
@@ -49,9 +48,7 @@ def _traced(call: Callable[..., Any]) -> Callable[..., Any]:
             return call(*args, **kwargs)
         specs = tf.nest.map_structure(of_any_size, (args, kwargs))
         try:
-            if repr(specs) not in graphs:
-                graphs[repr(specs)] = function.get_concrete_function(specs)
-            return graphs[repr(specs)]((args, kwargs))
+            return function.get_concrete_function(specs)((args, kwargs))
         except Exception:  # Only what the layer itself raises is a finding.
             return call(*args, **kwargs)
 
