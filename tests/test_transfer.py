@@ -163,6 +163,27 @@ def test_a_single_frame_cannot_hide_a_swapped_query_and_key():
         transfer(Attention("qk"), Attention("kq"), example=SEQUENCE[:, :1])
 
 
+def test_a_lone_zero_cannot_hide_swapped_kernels():
+    class Sum(nn.Module):
+        def __init__(self, order):
+            super().__init__()
+            self.order, self.a, self.b = order, nn.Linear(1, 3, False), nn.Linear(1, 3, False)
+
+        def forward(self, x):
+            made = {name: getattr(self, name)(x) for name in self.order}
+            return made["a"] + 2 * made["b"] + torch.arange(3)
+
+    transfer(Sum("ab"), Sum("ab"), example=torch.zeros(1, 1))
+    with pytest.raises(TransferError, match="outputs differ"):
+        transfer(Sum("ab"), Sum("ba"), example=torch.zeros(1, 1))
+
+
+def test_zeros_in_two_axis_orders_are_refused():
+    zeros = SEQUENCE * 0
+    options = {"example": zeros.transpose(0, 2, 1), "target_example": zeros}
+    refused(nn.Conv1d(4, 3, 1), keras.layers.Dense(3), "pass a random example", **options)
+
+
 def test_a_few_labels_confirm_nothing():
     class Classifier(nn.Linear):
         def forward(self, x):

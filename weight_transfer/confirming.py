@@ -23,7 +23,8 @@ def doubt_about(source: Any, target: Any, examples: list[Arrays]) -> str | None:
     sides = Side(source, training=False), Side(target, training=False)
     first, *rest = examples[0]
     reordered = not all(map(np.array_equal, *examples))
-    is_blank = first.size > 1 and np.unique(first).size == 1
+    beside_data = first.size == 1 and any(np.unique(array).size > 1 for array in rest)
+    is_blank = np.unique(first).size == 1 and not beside_data
     if is_blank and not reordered:  # Zeros would hide swapped kernels.
         examples = [[_drawn(first.shape, first), *rest]] * 2
     gaps = _gaps(sides, examples, reordered)
