@@ -1,9 +1,7 @@
-"""Weight files that need no twin to write, and putting any file in place atomically."""
+"""Weight files that need no twin to write."""
 
-import tempfile
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +9,6 @@ from safetensors.numpy import save
 
 from conformer_spec import Spec
 from conformer_spec.stamp import STAMP_KEY, stamp
-from weight_transfer.errors import CheckpointError
 from weight_transfer.namings import upstream_keys
 from weight_transfer.running.frameworks import Array, to_torch
 
@@ -33,35 +30,3 @@ def write_state_dict(
     # Where torch keeps each module's version. A strict load lets it pass, unlike an extra key.
     state._metadata = {STAMP_KEY: {STAMP_KEY: stamp(spec)}}  # type: ignore[attr-defined]
     torch.save(state, path)
-
-
-def require_writable(destination: Path, force: bool) -> None:
-    is_saved_model = (destination / "saved_model.pb").is_file()
-    if not destination.parent.is_dir():
-        raise CheckpointError(f"{destination.parent} is not a folder; create it first")
-    if destination.exists() and not (destination.is_file() or is_saved_model):
-        raise CheckpointError(
-            f"{destination} is neither a file nor a SavedModel; choose a new name"
-        )
-    if destination.exists() and not force:
-        raise CheckpointError(f"{destination} exists; pass --force to overwrite it")
-
-
-@contextmanager
-def staged(destination: Path, force: bool) -> Iterator[Path]:
-    """A path to write to, which becomes `destination` only if the block succeeds."""
-    require_writable(destination, force)
-    with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".layerparity-") as folder:
-        draft = Path(folder, destination.name)
-        yield draft
-        require_writable(destination, force)
-        replaced = Path(folder, f"old-{destination.name}"[:200])
-        # A rename can replace a file with a file, but nothing that involves a folder.
-        if destination.exists() and (destination.is_dir() or draft.is_dir()):
-            destination.rename(replaced)
-        try:
-            draft.replace(destination)
-        except BaseException:
-            if replaced.exists():
-                replaced.rename(destination)
-            raise

@@ -18,7 +18,7 @@ from layerparity.runtimes import RUNTIME_NAMES
 from layerparity.views.progress import shown_progress
 from layerparity.views.text import printable
 from weight_transfer.running.frameworks import framework_of
-from weight_transfer.writing import require_writable, staged
+from weight_transfer.staging import require_writable, staged
 
 # Each worker holds both frameworks, which is about 1 GB.
 MOST_WORKERS = 4

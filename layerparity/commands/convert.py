@@ -11,7 +11,7 @@ from layerparity.views.specs import settings
 from layerparity.views.text import printable, table
 from weight_transfer import read_front_end
 from weight_transfer.files.locate import is_part_of
-from weight_transfer.writing import require_writable, staged
+from weight_transfer.staging import require_writable, staged
 
 Source = Annotated[str, Argument(help="A checkpoint file or folder, or a Hugging Face hub name.")]
 
