@@ -1,44 +1,44 @@
 """Opening a checkpoint. Its form is told from its content, never from its suffix."""
 
-import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files import torch_file
-from weight_transfer.files.archives import NEMO_CONFIG, NEMO_WEIGHTS, parse_yaml, read_nemo
+from weight_transfer.files.archives import read_nemo
 from weight_transfer.files.checkpoint import (
     ARCHIVE_LIMIT,
-    SETTINGS_LIMIT,
     Checkpoint,
     brief,
-    parsed,
     require_within,
     truncated,
 )
+from weight_transfer.files.configs import config_beside, sidecars_beside
 from weight_transfer.files.keras_file import KERAS_WEIGHTS, read_hdf5, read_keras_archive
 from weight_transfer.files.locate import locate
 from weight_transfer.files.safetensors_file import read_safetensors
-from weight_transfer.files.shards import front_end_shards
+from weight_transfer.files.shards import Needed, needed_shards
 from weight_transfer.files.tf_checkpoint import read_tf_checkpoint
 
 
 @contextmanager
-def open_checkpoint(source: str | Path) -> Iterator[Checkpoint]:
-    """Tensors can be read inside the block. Every error in it is made to name the file."""
+def open_checkpoint(source: str | Path, needed: Needed = lambda keys: keys) -> Iterator[Checkpoint]:
+    """Tensors can be read inside the block. Every error in it is made to name the file.
+
+    `needed` picks, from the tensor names in a shard index, those whose shards must be there.
+    """
     try:
         with ExitStack() as stack:
             with damage_named():
-                path = locate(source)
-                checkpoint = _read_path(path, stack)
-                if path.name == NEMO_WEIGHTS:
-                    _add_config(checkpoint, path.with_name(NEMO_CONFIG), parse_yaml)
-                elif path.name.startswith(("model", "pytorch_model")):
-                    _add_config(checkpoint, path.with_name("config.json"), json.loads)
+                path = locate(source, needed)
+                checkpoint = _read_path(path, stack, needed)
+                if checkpoint.config is None and checkpoint.stamp is None:
+                    checkpoint.config = config_beside(path)
+                checkpoint.sidecars = sidecars_beside(path)
             yield checkpoint
     except CheckpointError as error:
         raise CheckpointError(f"{source}: {error}") from error.__cause__
@@ -57,13 +57,7 @@ def damage_named() -> Iterator[None]:
         raise truncated(brief(error)) from error
 
 
-def _add_config(checkpoint: Checkpoint, path: Path, parse: Callable[[bytes], Any]) -> None:
-    if path.is_file() and checkpoint.config is None and checkpoint.stamp is None:
-        require_within(path.stat().st_size, SETTINGS_LIMIT, path.name)
-        checkpoint.config = parsed(path.name, path.read_bytes(), parse)
-
-
-def _read_path(path: Path, stack: ExitStack) -> Checkpoint:
+def _read_path(path: Path, stack: ExitStack, needed: Needed) -> Checkpoint:
     file = stack.enter_context(path.open("rb"))
     start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
@@ -71,7 +65,7 @@ def _read_path(path: Path, stack: ExitStack) -> Checkpoint:
     if not start:
         raise truncated("it is empty")
     if path.name.endswith(".index.json"):
-        return _read_shards(path, stack)
+        return _read_shards(path, stack, needed)
     if path.suffix == ".index":
         return read_tf_checkpoint(path.with_suffix(""), stack)
     if start[8:10] == b'{"':
@@ -104,10 +98,10 @@ def _read_stream(file: IO[bytes], stack: ExitStack, may_be_tar: bool = True) -> 
     )
 
 
-def _read_shards(index: Path, stack: ExitStack) -> Checkpoint:
+def _read_shards(index: Path, stack: ExitStack, needed: Needed) -> Checkpoint:
     whole = Checkpoint("sharded checkpoint", {})
-    for name in front_end_shards(index):
+    for name in needed_shards(index, needed):
         if not index.with_name(name).is_file() or name.endswith(".json"):
             raise CheckpointError(f"the shard {name} is missing; download it beside its index")
-        whole.tensors |= _read_path(index.with_name(name), stack).tensors
+        whole.tensors |= _read_path(index.with_name(name), stack, needed).tensors
     return whole

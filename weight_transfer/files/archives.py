@@ -6,18 +6,12 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO
 
 from weight_transfer.errors import CheckpointError
-from weight_transfer.files.checkpoint import (
-    ARCHIVE_LIMIT,
-    SETTINGS_LIMIT,
-    Checkpoint,
-    parsed,
-    require_within,
-)
+from weight_transfer.files.checkpoint import ARCHIVE_LIMIT, Checkpoint, require_within
+from weight_transfer.files.configs import NEMO_CONFIG, NEMO_WEIGHTS, parse_config
 
-NEMO_CONFIG, NEMO_WEIGHTS = "model_config.yaml", "model_weights.ckpt"
 _MAX_MEMBERS = 100_000
 
 
@@ -27,16 +21,6 @@ def unpacked(member: IO[bytes], stack: ExitStack) -> IO[bytes]:
     shutil.copyfileobj(member, copy)
     copy.seek(0)
     return copy
-
-
-def parse_yaml(text: bytes) -> Any:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """Reads what it has no type for, such as a label = or a Python object, as None."""
-
-    Loader.add_constructor(None, lambda loader, node: None)
-    return yaml.load(text, Loader)
 
 
 def read_nemo(
@@ -54,8 +38,7 @@ def read_nemo(
         name = PurePosixPath(member.name).name
         content = archive.extractfile(member) if member.isfile() else None
         if content and name == NEMO_CONFIG:
-            require_within(member.size, SETTINGS_LIMIT, NEMO_CONFIG)
-            config = parsed(NEMO_CONFIG, content.read(), parse_yaml)
+            config = parse_config(NEMO_CONFIG, member.size, content.read)
         elif content and name == NEMO_WEIGHTS:
             if weights:
                 raise CheckpointError(f"the archive has two {NEMO_WEIGHTS}; unpack it and pass one")

@@ -39,6 +39,9 @@ class Checkpoint:
     # Keras 3 stores tensors by position, and each layer's name beside them.
     layer_names: dict[str, str] = field(default_factory=dict)
     modules: dict[str, Module] = field(default_factory=dict)
+    # YAML files beside the weights, by name. A tagged mapping has its tag under "!tag", as in
+    # {"!tag": "!new:a.B", "size": 3}. Any other tagged value is {"!tag": "!ref", "!value": "<x>"}.
+    sidecars: dict[str, Any] = field(default_factory=dict)
 
 
 def require_within(size: int, limit: int, what: str) -> None:
@@ -53,13 +56,6 @@ def truncated(detail: object) -> CheckpointError:
     return CheckpointError(
         f"the file is truncated or damaged ({detail}); copy or download it again"
     )
-
-
-def parsed(name: str, config: bytes, parse: Callable[[bytes], Any]) -> Any:
-    try:
-        return parse(config)
-    except Exception as error:
-        raise CheckpointError(f"{name} cannot be parsed ({brief(error)}); mend it") from error
 
 
 def brief(error: Exception) -> str:

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from weight_transfer.errors import CheckpointError
-from weight_transfer.files.locate import HUGGING_FACE_WEIGHTS
-from weight_transfer.files.shards import front_end_shards
+from weight_transfer.files.shards import HUGGING_FACE_WEIGHTS, Needed, needed_shards
 
 
-def download(name: str) -> Path:
+def download(name: str, needed: Needed) -> Path:
     try:
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError
@@ -31,7 +30,7 @@ def download(name: str) -> Path:
     fetch("config.json")
     for filename in (*HUGGING_FACE_WEIGHTS, f"{name.partition('/')[2]}.nemo"):
         if path := fetch(filename):
-            for shard in front_end_shards(path) if path.suffix == ".json" else ():
+            for shard in needed_shards(path, needed) if path.suffix == ".json" else ():
                 fetch(shard)
             return path
     raise CheckpointError(

@@ -4,14 +4,9 @@ import re
 from pathlib import Path
 
 from weight_transfer.errors import CheckpointError
+from weight_transfer.files.hub import download
+from weight_transfer.files.shards import HUGGING_FACE_WEIGHTS, Needed
 
-# In the order in which transformers itself looks.
-HUGGING_FACE_WEIGHTS = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-)
 _WEIGHT_SUFFIXES = (
     ".pt",
     ".pth",
@@ -26,7 +21,7 @@ _WEIGHT_SUFFIXES = (
 _SHARD = re.compile(r"(.+)-\d+-of-\d+(\.\w+)")
 
 
-def locate(source: str | Path) -> Path:
+def locate(source: str | Path, needed: Needed) -> Path:
     path = Path(source).expanduser()
     if path.name == "checkpoint" and any(path.parent.glob("*.index")):
         path = path.parent  # TensorFlow's note of which checkpoint is the latest.
@@ -45,15 +40,13 @@ def locate(source: str | Path) -> Path:
         return index
     is_hub_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
     if is_hub_name and not path.parent.exists() and path.suffix not in _WEIGHT_SUFFIXES:
-        from weight_transfer.files.hub import download
-
-        return download(str(source))
+        return download(str(source), needed)
     raise CheckpointError("no such file or folder; check the path")
 
 
 def is_part_of(path: Path, source: str | Path) -> bool:
     """Whether `path` is the source, one of its shards, or a folder around it."""
-    located = locate(source).resolve()
+    located = locate(source, lambda keys: ()).resolve()
     return located.is_relative_to(path.resolve()) or located == _index_of(path).resolve()
 
 
