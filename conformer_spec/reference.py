@@ -9,7 +9,7 @@ from einops import rearrange
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from conformer_spec.spec import LEAKY_SLOPE, Norm, Spec, Stage
+from conformer_spec.spec import Norm, Spec, Stage
 
 Array = NDArray[Any]
 
@@ -25,12 +25,24 @@ def _glu(x: Array) -> Array:
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
-    "leaky_relu": lambda x: np.maximum(x, LEAKY_SLOPE * x),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+    "gelu_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "tanh": np.tanh,
+    "sigmoid": _sigmoid,
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
     "swish": lambda x: x * _sigmoid(x),
     "glu": _glu,
     "none": lambda x: x,
 }
+
+
+def _activate(stage: Stage, x: Array) -> Array:
+    if stage.activation == "leaky_relu":
+        return np.maximum(x, stage.slope * x)
+    return _ACTIVATIONS[stage.activation](x)
 
 
 def forward(
@@ -66,7 +78,7 @@ def forward_with_statistics(
             prefix = f"stages.{index}.norm."
             items, updated = _normalize(stage.norm, items, weights, prefix, training)
             statistics |= updated
-        items = [_ACTIVATIONS[stage.activation](item) for item in items]
+        items = [_activate(stage, item) for item in items]
 
     flat = "t f c -> t (c f)" if spec.flatten == "channel" else "t f c -> t (f c)"
     items = [rearrange(item, flat) for item in items]
@@ -99,7 +111,7 @@ def _convolve(spec: Spec, stage: Stage, item: Array, kernel: Array) -> Array:
     if spec.layout == "sequence":
         windows, kernel = windows[..., None], kernel[:, None]
     else:
-        windows = _windows(stage, windows, axis=1)
+        windows = _windows(stage.along_features, windows, axis=1)
     if spec.layout == "row":
         kernel = rearrange(kernel, "height time i o -> time height i o")
     if stage.depthwise:

@@ -5,7 +5,22 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, get_args
 
-Activation = Literal["relu", "leaky_relu", "gelu", "swish", "glu", "none"]
+Activation = Literal[
+    "relu",
+    "relu6",
+    "leaky_relu",
+    "elu",
+    "gelu",
+    "gelu_tanh",
+    "swish",
+    "hard_swish",
+    "mish",
+    "tanh",
+    "sigmoid",
+    "glu",
+    "none",
+]
+Padding = tuple[int, int] | Literal["same"]
 Layout = Literal["image", "row", "sequence"]
 Flatten = Literal["channel", "feature"]
 NormKind = Literal["batch", "channel", "frame"]
@@ -46,21 +61,26 @@ class Norm:
 
 @dataclass(frozen=True)
 class Stage:
-    """Convolution, norm, activation, dropout. A 2-D stage treats both of its axes alike.
+    """Convolution, norm, activation, dropout.
 
     `channels` counts the convolution's outputs; "glu" passes half of them on. `padding` is
-    (before, after), or "same" for TensorFlow's rule, which depends on the length.
+    (before, after), or "same" for TensorFlow's rule, which depends on the length. An image's
+    features get the stride and padding of time, unless `feature_stride` or `feature_padding` says
+    otherwise. `slope` is that of "leaky_relu" below zero.
     """
 
     channels: int
     kernel: int = 3
     stride: int = 2
-    padding: tuple[int, int] | Literal["same"] = (0, 0)
+    padding: Padding = (0, 0)
     pad_mode: PadMode = "zeros"
     depthwise: bool = False
     norm: Norm | None = None
     activation: Activation = "relu"
     dropout: float = 0.0
+    feature_stride: int | None = None
+    feature_padding: Padding | None = None
+    slope: float = LEAKY_SLOPE
 
     def __post_init__(self) -> None:
         for name in ("channels", "kernel", "stride"):
@@ -82,6 +102,23 @@ class Stage:
             raise ValueError(f"glu halves the channels, so they must be even, got {self.channels}")
         if not 0 <= self.dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {self.dropout!r}")
+        if not 0 <= self.slope <= 1:
+            raise ValueError(f"slope must be from 0 to 1, got {self.slope!r}")
+        # One spelling for each stage, so that stages that compute the same compare equal.
+        across = self.along_features
+        for name in ("stride", "padding"):
+            theirs = getattr(across, name)
+            own = None if theirs == getattr(self, name) else theirs
+            object.__setattr__(self, f"feature_{name}", own)
+        if self.activation != "leaky_relu":
+            object.__setattr__(self, "slope", LEAKY_SLOPE)
+
+    @property
+    def along_features(self) -> "Stage":
+        """This stage with the stride and padding that it has along an image's features."""
+        own: dict[str, Any] = {"stride": self.feature_stride, "padding": self.feature_padding}
+        own = {name: value for name, value in own.items() if value is not None}
+        return replace(self, **own, feature_stride=None, feature_padding=None) if own else self
 
     @property
     def out_channels(self) -> int:
@@ -127,14 +164,18 @@ class Spec:
         require_choice("init", self.init, get_args(Init))
         if self.projection is not None:
             require_count("projection", self.projection)
-        if self.layout == "image" and self.features < self.min_length:
+        if self.layout == "image" and self.features < self.min_features:
             raise ValueError(
-                f"these stages need at least {self.min_length} features, got {self.features}"
+                f"these stages need at least {self.min_features} features, got {self.features}"
             )
         channels = 1 if self.layout == "image" else self.features
         for stage in self.stages:
             if self.layout == "row" and stage.padding != "same":
                 raise ValueError('the "row" layout needs "same" padding in every stage')
+            if self.layout != "image" and stage.along_features != stage:
+                raise ValueError('only the "image" layout has a feature stride or padding')
+            if stage.depthwise and stage.feature_stride:
+                raise ValueError("TensorFlow's depthwise convolution has one stride for both axes")
             if stage.depthwise and stage.channels != channels:
                 raise ValueError(f"a depthwise stage must keep its {channels} input channels")
             channels = stage.out_channels
@@ -152,9 +193,18 @@ class Spec:
         return size
 
     @property
+    def min_features(self) -> int:
+        size = 1
+        for stage in reversed(self.stages if self.layout == "image" else ()):
+            size = stage.along_features.least_input(size)
+        return size
+
+    @property
     def width(self) -> int:
         """The size of an output frame."""
-        columns = self.output_length(self.features) if self.layout == "image" else 1
+        columns = self.features
+        for stage in self.stages:
+            columns = stage.along_features.output_size(columns) if self.layout == "image" else 1
         return self.projection or columns * self.stages[-1].out_channels
 
     def output_length(self, time: int) -> int:
@@ -174,7 +224,7 @@ class Spec:
             fan_in = 1 if stage.depthwise else channels
             shapes[f"stages.{index}.conv.kernel"] = (*window, fan_in, stage.channels)
             shapes[f"stages.{index}.conv.bias"] = (stage.channels,)
-            columns = stage.output_size(columns) if self.layout == "image" else 1
+            columns = stage.along_features.output_size(columns) if self.layout == "image" else 1
             if stage.norm:
                 statistics = ("mean", "variance") if stage.norm.kind == "batch" else ()
                 leading = (columns,) if stage.norm.kind == "frame" else ()

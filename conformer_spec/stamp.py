@@ -4,7 +4,8 @@ import json
 
 from conformer_spec.spec import Spec
 
-FORMAT_VERSION = 1
+# Version 2 adds three fields to a stage. Their defaults are what version 1 computed.
+FORMAT_VERSION = 2
 # The key under which each file format keeps the stamp.
 STAMP_KEY = "layerparity"
 

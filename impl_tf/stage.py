@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 
 from conformer_spec import Spec, Stage
-from conformer_spec.spec import LEAKY_SLOPE
 from impl_tf.norms import CentredLayerNorm, MaskedBatchNorm
 
 
@@ -19,10 +18,19 @@ def _glu(x: tf.Tensor) -> tf.Tensor:
 
 _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "relu": tf.nn.relu,
-    # tf.nn.leaky_relu and tf.nn.gelu round their constants to float32, even in float64.
-    "leaky_relu": lambda x: tf.where(x > 0, x, x * LEAKY_SLOPE),
+    "relu6": tf.nn.relu6,
+    # tf.nn.elu subtracts 1 from exp(x), which loses the digits of a small x.
+    "elu": lambda x: tf.where(x > 0, x, tf.math.expm1(tf.minimum(x, 0))),
+    # tf.nn.gelu and tf.nn.leaky_relu round their constants to float32, even in float64.
     "gelu": lambda x: x * 0.5 * (1 + tf.math.erf(x * math.sqrt(0.5))),
     "swish": lambda x: x * tf.sigmoid(x),
+    "gelu_tanh": lambda x: (
+        x * 0.5 * (1 + tf.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+    ),
+    "hard_swish": lambda x: x * tf.nn.relu6(x + 3) / 6,
+    "mish": lambda x: x * tf.tanh(tf.nn.softplus(x)),
+    "tanh": tf.tanh,
+    "sigmoid": tf.sigmoid,
     "glu": _glu,
     "none": lambda x: x,
 }
@@ -50,13 +58,32 @@ def _real_frames(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return positions < tf.reshape(lengths, (-1, 1, *rest))
 
 
+def _outputs(stage: Stage, size: Any) -> Any:
+    """Along an axis of `size`: an int or a tensor."""
+    shortfall = 0 if stage.padding == "same" else stage.kernel - 1 - sum(stage.padding)
+    return (size - shortfall + stage.stride - 1) // stage.stride
+
+
+def _span(stage: Stage, outputs: Any) -> Any:
+    """The padded positions that this many outputs read."""
+    return outputs * stage.stride + stage.kernel - stage.stride
+
+
+def _margins(stage: Stage, size: Any) -> tuple[Any, Any]:
+    if stage.padding != "same":
+        return stage.padding
+    missing = _span(stage, _outputs(stage, size)) - size
+    missing = max(missing, 0) if isinstance(missing, int) else tf.maximum(missing, 0)
+    return missing // 2, (missing + 1) // 2
+
+
 class ConvStage(keras.Layer):
     def __init__(
         self, spec: Spec, stage: Stage, columns: int, channels: int, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.stage, self.layout = stage, spec.layout
-        self.out_columns = self.frames(columns) if spec.layout == "image" else 1
+        self.out_columns = _outputs(stage.along_features, columns) if spec.layout == "image" else 1
         self.conv = self._make_conv(spec, channels)
         self.norm = None
         common = {"dtype": self.dtype_policy, "name": f"{self.name}_norm"}
@@ -79,7 +106,9 @@ class ConvStage(keras.Layer):
         kernel = "depthwise" if stage.depthwise else "kernel"
         options = {
             "kernel_size": stage.kernel,
-            "strides": stage.stride,
+            "strides": (stage.stride, stage.along_features.stride)
+            if spec.layout == "image"
+            else stage.stride,
             "data_format": "channels_last",
             f"{kernel}_initializer": initializer,
             f"{kernel}_regularizer": penalty,
@@ -95,28 +124,14 @@ class ConvStage(keras.Layer):
         return conv
 
     def frames(self, size: Any) -> Any:
-        """Outputs along an axis of `size`: an int or a tensor."""
-        stage = self.stage
-        shortfall = 0 if stage.padding == "same" else stage.kernel - 1 - sum(stage.padding)
-        return (size - shortfall + stage.stride - 1) // stage.stride
-
-    def span(self, outputs: Any) -> Any:
-        """The padded positions that this many outputs read."""
-        return outputs * self.stage.stride + self.stage.kernel - self.stage.stride
-
-    def margins(self, size: Any) -> tuple[Any, Any]:
-        if self.stage.padding != "same":
-            return self.stage.padding
-        missing = self.span(self.frames(size)) - size
-        missing = max(missing, 0) if isinstance(missing, int) else tf.maximum(missing, 0)
-        return missing // 2, (missing + 1) // 2
+        return _outputs(self.stage, size)
 
     def fewest_frames(self, outputs: int) -> int:
         stage = self.stage
         if stage.padding == "same":
-            return self.span(outputs) - stage.kernel + 1
+            return _span(self.stage, outputs) - stage.kernel + 1
         floor = max(stage.padding) + 1 if stage.pad_mode == "reflect" else 1
-        return max(self.span(outputs) - sum(stage.padding), floor)
+        return max(_span(self.stage, outputs) - sum(stage.padding), floor)
 
     def call(
         self, x: tf.Tensor, lengths: tf.Tensor | None = None, training: bool = False
@@ -135,21 +150,26 @@ class ConvStage(keras.Layer):
             x = self.norm(x, real=real, training=training)
         elif self.norm is not None:
             x = self.norm(x)
-        x = _ACTIVATIONS[self.stage.activation](x)
+        if self.stage.activation == "leaky_relu":
+            x = tf.where(x > 0, x, x * self.stage.slope)
+        else:
+            x = _ACTIVATIONS[self.stage.activation](x)
         return x if self.dropout is None else self.dropout(x, training=training)
 
     def _pad(self, x: tf.Tensor, lengths: tf.Tensor | None) -> tf.Tensor:
         """Give each item the padding that it would get alone."""
-        if self.stage.padding == (0, 0):
+        if self.stage.padding == self.stage.along_features.padding == (0, 0):
             return x
         mirrored = self.stage.pad_mode == "reflect"
         columns, channels = x.shape[2:]
-        in_time = self.margins(batch_and_time(x)[1])
+        in_time = _margins(self.stage, batch_and_time(x)[1])
         if lengths is not None and (mirrored or self.stage.padding == "same"):
             x, in_time = self._pad_each_item(x, lengths), (0, 0)
         elif lengths is not None and in_time[1]:
             x = zero_past(x, lengths)
-        across = (0, 0) if self.layout == "sequence" else self.margins(columns)
+        across = (
+            (0, 0) if self.layout == "sequence" else _margins(self.stage.along_features, columns)
+        )
         x = tf.pad(x, [(0, 0), in_time, across, (0, 0)], "REFLECT" if mirrored else "CONSTANT")
         if tf.is_tensor(in_time[0]):  # Such padding hides every size from LiteRT.
             x = tf.reshape(x, (tf.shape(x)[0], -1, columns + sum(across), channels))
@@ -158,7 +178,10 @@ class ConvStage(keras.Layer):
     def _pad_each_item(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Where SAME padding starts, and what a mirror shows, depend on the item's own length."""
         ends = lengths[:, None]
-        positions = tf.range(self.span(self.frames(batch_and_time(x)[1]))) - self.margins(ends)[0]
+        positions = (
+            tf.range(_span(self.stage, self.frames(batch_and_time(x)[1])))
+            - _margins(self.stage, ends)[0]
+        )
         if self.stage.pad_mode == "reflect":
             positions = tf.maximum(positions, -positions)
             positions = tf.minimum(positions, 2 * (ends - 1) - positions)

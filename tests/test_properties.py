@@ -1,14 +1,18 @@
 """The property suite itself: the same code that `layerparity check` runs."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from conformer_spec import PRESETS, Norm, Spec, Stage
+from conformer_spec.spec import Activation
 from layerparity import check_twins
 from layerparity.suite import run, search
 from layerparity.suite.cases import Case, drawn_weights
 from layerparity.suite.properties import equal_in_inference
 from layerparity.suite.search import PROPERTIES, Property
+from layerparity.suite.training import gradients_agree
 from layerparity.suite.trial import Trial, Workshop, claim
 from weight_transfer.running.noise_rule import is_telling, worst
 
@@ -24,6 +28,13 @@ OWN_SPECS = [
         projection=5,
     ),
     Spec(12, (Stage(3, 2, 2, (0, 1), dropout=0.3), Stage(2, 3, 1, (1, 1))), flatten="feature"),
+    Spec(
+        11,
+        (
+            Stage(3, 3, 1, "same", activation="mish", feature_stride=3, feature_padding=(2, 0)),
+            Stage(2, 2, 2, (1, 1), activation="elu", feature_stride=1, feature_padding="same"),
+        ),
+    ),
 ]
 
 
@@ -34,6 +45,15 @@ def test_every_property_holds(subject, request):
     assert report.ok, str(report)
     assert len(report.properties) == len(PROPERTIES) + 2
     assert all(result.cases for result in report.properties)
+
+
+@pytest.mark.parametrize("activation", get_args(Activation))
+def test_each_activation_agrees(activation):
+    spec = Spec(3, (Stage(4, 1, 1, activation=activation, slope=0.3),), layout="sequence")
+    for scale in (1.0, 10.0):
+        trial = Trial(Case(spec, 2, 9, scale), Workshop())
+        gaps = equal_in_inference(trial) + gradients_agree(trial)
+        assert worst(gaps).ok and is_telling(gaps)
 
 
 def cases_seen(subject, examples, seed):

@@ -4,7 +4,7 @@ import pytest
 
 from conformer_spec import PRESETS, Spec, Stage, preset
 from conformer_spec.presets import variants
-from conformer_spec.stamp import read_stamp, stamp
+from conformer_spec.stamp import FORMAT_VERSION, read_stamp, stamp
 from layerparity.views.specs import length_rule
 
 ALL = [preset(name, **options) for name in PRESETS for options in variants(name)]
@@ -38,7 +38,7 @@ def test_a_spec_survives_its_stamp(spec):
 
 
 def test_a_newer_format_is_refused():
-    newer = stamp(ALL[0]).replace('"format_version": 1', '"format_version": 2')
+    newer = stamp(ALL[0]).replace(f'version": {FORMAT_VERSION}', 'version": 99')
     with pytest.raises(ValueError, match="upgrade layerparity"):
         read_stamp(newer)
 
@@ -55,6 +55,10 @@ def test_a_newer_format_is_refused():
         (lambda: Spec(8, ()), "number of stages"),
         (lambda: Stage(3, activation="glu"), "must be even"),
         (lambda: Stage(3, padding=1), "padding must be"),
+        (lambda: Stage(3, feature_stride=0), "stride must be"),
+        (lambda: Spec(8, (Stage(3, feature_stride=1),), "sequence"), '"image" layout'),
+        (lambda: preset("tensorflowasr", padding="reflect"), "causal, same, valid"),
+        (lambda: preset("speechbrain", stride=(1, 2, 2)), "expected 3 stages"),
     ],
 )
 def test_a_bad_spec_is_refused(build, message):

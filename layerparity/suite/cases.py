@@ -73,7 +73,7 @@ def _sized(name: str, options: dict[str, Any], extra: int, channels: list[int]) 
     count = sum(not stage.depthwise for stage in default.stages)
     if "projection" in option_names(name):
         options = {**options, "projection": channels[-1]}
-    least = default.min_length if default.layout == "image" else 2
+    least = default.min_features if default.layout == "image" else 2
     return preset(name, least + extra, channels=channels[:count], **options)
 
 

@@ -36,14 +36,22 @@ def settings(spec: Spec) -> list[tuple[str, str]]:
 
 
 def _stage_in_words(stage: Stage, with_sizes: bool) -> str:
-    padding = "same" if stage.padding == "same" else "pad {},{}".format(*stage.padding)
+    across = stage.along_features
     words = [
         f"{stage.channels} channels" if with_sizes else "",
         "depthwise" if stage.depthwise else "",
         f"k{stage.kernel} stride {stage.stride}",
         "reflect" if stage.pad_mode == "reflect" else "",
-        "" if stage.padding == (0, 0) else padding,
+        "" if stage.padding == (0, 0) else _padding_in_words(stage),
+        f"(features: stride {across.stride} {_padding_in_words(across)})"
+        if across != stage
+        else "",
         ("batch-norm" if stage.norm.kind == "batch" else "layer-norm") if stage.norm else "",
         "" if stage.activation == "none" else stage.activation,
+        f"{stage.slope:g}" if stage.activation == "leaky_relu" else "",
     ]
     return " ".join(filter(None, words))
+
+
+def _padding_in_words(stage: Stage) -> str:
+    return "same" if stage.padding == "same" else "pad {},{}".format(*stage.padding)
