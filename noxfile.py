@@ -13,6 +13,7 @@ import nox
 ROOT = Path(__file__).parent
 SHARED = ROOT / ".venv"
 PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+TOOLKITS = ("espnet==202611", "nemo-toolkit==3.0.0", "speechbrain==1.1.2", "tensorflowasr==3.1.1")
 
 nox.options.sessions = ["lint", "types", "tests", "check", "package"]
 session_in_shared = functools.partial(nox.session, venv_backend="none")
@@ -108,29 +109,29 @@ def bench(session: nox.Session) -> None:
     run(session, "python", "-m", "benchmarks", *session.posargs)
 
 
+def with_toolkits(session: nox.Session) -> Path:
+    venv = layered(session, ROOT / ".nox" / "upstream")
+    run(session, "pip", "install", "-q", "transformers>=5", venv=venv)
+    # Only a module or two of each is loaded.
+    bare = ("pip", "install", "-q", "--no-deps", "--ignore-requires-python")
+    run(session, *bare, *TOOLKITS, venv=venv)
+    return venv
+
+
 @session_in_shared
 def upstream(session: nox.Session) -> None:
     """Compare with the toolkits' own classes from PyPI, over random shapes."""
-    venv = layered(session, ROOT / ".nox" / "upstream")
-    run(session, "pip", "install", "-q", "transformers>=5", venv=venv)
-    toolkits = (
-        "espnet==202611",
-        "nemo-toolkit==3.0.0",
-        "speechbrain==1.1.2",
-        "tensorflowasr==3.1.1",
-    )
-    # Only a module or two of each is loaded.
-    run(
-        session,
-        "pip",
-        "install",
-        "-q",
-        "--no-deps",
-        "--ignore-requires-python",
-        *toolkits,
-        venv=venv,
-    )
-    run(session, "python", "-m", "pytest", "tests/upstream/test_toolkits.py", venv=venv)
+    tests = ("tests/upstream/test_toolkits.py", *session.posargs)
+    run(session, "python", "-m", "pytest", *tests, venv=with_toolkits(session))
+
+
+@session_in_shared
+def recordings(session: nox.Session) -> None:
+    """Make tests/recordings again from the toolkits on PyPI: all, or those named."""
+    venv = with_toolkits(session)
+    session.env["PYTHONPATH"] = str(ROOT)
+    with session.chdir(ROOT / "tests"):
+        run(session, "python", "-m", "upstream.make_recordings", *session.posargs, venv=venv)
 
 
 @session_in_shared

@@ -7,11 +7,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 
+import layerparity
 from layerparity.runtimes import eagerly
 from layerparity.suite.cases import drawn_weights, small_specs
 from layerparity.suite.properties import same_bits
+from layerparity.suite.trial import call, tensor_for
 from layerparity.twins import twin_with
+from weight_transfer.running.frameworks import to_numpy
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
@@ -21,6 +25,32 @@ def recording(name):
     """(checkpoint, preset, options)"""
     case = json.loads((RECORDINGS / name / "case.json").read_text())
     return RECORDINGS / name / case["checkpoint"], case["preset"], case["options"]
+
+
+def recorded(name):
+    with np.load(RECORDINGS / name / "io.npz") as io:
+        return dict(io), {int(key[2:]): io[key] for key in io if key.startswith("y_")}
+
+
+def assert_matches_recording(name, framework):
+    """Alone and in a padded batch. `name` may also be the path of another folder."""
+    path, preset, options = recording(name)
+    twin = layerparity.load(path, framework, preset=preset, **options)
+    io, outputs = recorded(name)
+    assert outputs and not getattr(twin, "training", False)
+    lengths = np.array(list(outputs))
+    padded = np.where(
+        np.arange(io["x"].shape[1])[:, None] < lengths[:, None, None], io["x"][0], np.nan
+    )
+    batched, counts = run(twin, padded, lengths)
+    for item, (time, expected) in enumerate(outputs.items()):
+        assert_close(run(twin, io["x"][:, :time])[0], expected)
+        assert_close(batched[item, : counts[item]], expected[0])
+        assert not batched[item, counts[item] :].any()
+    if "train_x" in io:
+        with torch.no_grad():
+            trained = call(twin, tensor_for(twin, io["train_x"]), training=True)[0]
+        assert_close(to_numpy(trained), io["train_y"])
 
 
 def small(name):
