@@ -18,10 +18,15 @@ from weight_transfer.files.checkpoint import (
     truncated,
 )
 from weight_transfer.files.configs import config_beside, sidecars_beside
-from weight_transfer.files.keras_file import KERAS_WEIGHTS, read_hdf5, read_keras_archive
+from weight_transfer.files.keras_file import (
+    KERAS_WEIGHTS,
+    read_hdf5,
+    read_keras_archive,
+    require_whole,
+)
 from weight_transfer.files.locate import locate
 from weight_transfer.files.safetensors_file import read_safetensors
-from weight_transfer.files.shards import Needed, needed_shards
+from weight_transfer.files.shards import Needed, is_index, needed_shards
 from weight_transfer.files.tf_checkpoint import read_tf_checkpoint
 
 
@@ -36,6 +41,7 @@ def open_checkpoint(source: str | Path, needed: Needed = lambda keys: keys) -> I
             with damage_named():
                 path = locate(source, needed)
                 checkpoint = _read_path(path, stack, needed)
+                require_whole(path)
                 if checkpoint.config is None and checkpoint.stamp is None:
                     checkpoint.config = config_beside(path)
                 checkpoint.sidecars = sidecars_beside(path)
@@ -64,7 +70,7 @@ def _read_path(path: Path, stack: ExitStack, needed: Needed) -> Checkpoint:
         raise CheckpointError(f"{path.name} is a Git LFS pointer, not weights; run `git lfs pull`")
     if not start:
         raise truncated("it is empty")
-    if path.name.endswith(".index.json"):
+    if is_index(path):
         return _read_shards(path, stack, needed)
     if path.suffix == ".index":
         return read_tf_checkpoint(path.with_suffix(""), stack)
@@ -103,5 +109,7 @@ def _read_shards(index: Path, stack: ExitStack, needed: Needed) -> Checkpoint:
     for name in needed_shards(index, needed):
         if not index.with_name(name).is_file() or name.endswith(".json"):
             raise CheckpointError(f"the shard {name} is missing; download it beside its index")
-        whole.tensors |= _read_path(index.with_name(name), stack, needed).tensors
+        shard = _read_path(index.with_name(name), stack, needed)
+        whole.tensors |= shard.tensors
+        whole.layer_names |= shard.layer_names
     return whole

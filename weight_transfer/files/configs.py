@@ -62,5 +62,5 @@ def _parse_yaml(text: bytes) -> Any:
 
     Loader.add_constructor(None, tagged)
     # YAML gives a bare = a type of its own, but in a vocabulary it is a label like the others.
-    Loader.add_constructor("tag:yaml.org,2002:value", Loader.construct_yaml_str)
+    Loader.add_constructor("tag:yaml.org,2002:value", lambda loader, node: node.value)
     return yaml.load(text, Loader)

@@ -4,12 +4,14 @@ import json
 import zipfile
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 from conformer_spec.stamp import STAMP_KEY
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.archives import unpacked
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
+from weight_transfer.files.shards import KERAS_SHARD
 from weight_transfer.running.frameworks import Array, numpy_dtype
 
 KERAS_WEIGHTS = "model.weights.h5"
@@ -32,6 +34,21 @@ def read_hdf5(file: IO[bytes], stack: ExitStack) -> Checkpoint:
 
     root.visititems(visit)
     return checkpoint
+
+
+def require_whole(path: Path) -> None:
+    """Refuse a shard that has no index. Alone, it could pass for a model with fewer layers."""
+    if shard := KERAS_SHARD.fullmatch(path.name):
+        import h5py
+
+        with h5py.File(path, "r") as root:
+            # Later shards lack the model's own group. Nothing in the first shows that more follow.
+            is_whole = STAMP_KEY in root.attrs or ("vars" in root and int(shard["number"]) > 0)
+        if not is_whole:
+            raise CheckpointError(
+                f"it is named as one of Keras's shards, but no {shard['stem']}.weights.json lists "
+                "it; copy the index and all shards beside it, or rename it if it is a whole model"
+            )
 
 
 def read_keras_archive(archive: zipfile.ZipFile, stack: ExitStack) -> Checkpoint:

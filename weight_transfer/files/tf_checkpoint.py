@@ -1,4 +1,4 @@
-"""TensorFlow checkpoints, by name (TensorFlow 1) or by object. Reading one loads TensorFlow."""
+"""TensorFlow checkpoints, by name or by object, as in a SavedModel. This loads TensorFlow."""
 
 import glob
 import re
@@ -9,8 +9,7 @@ from pathlib import Path
 
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
-
-_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+from weight_transfer.files.object_graph import variable_names
 
 
 def read_tf_checkpoint(prefix: Path, stack: ExitStack) -> Checkpoint:
@@ -31,9 +30,10 @@ def read_tf_checkpoint(prefix: Path, stack: ExitStack) -> Checkpoint:
 
     reader = tf.train.load_checkpoint(str(prefix))
     shapes = reader.get_variable_to_shape_map()
+    names = variable_names(reader)
     # Optimizer slots are stored under the name of the variable that they belong to.
     tensors = {
-        name.removesuffix(_VALUE): Tensor(tuple(shape), partial(reader.get_tensor, name))
+        names.get(name, name): Tensor(tuple(shape), partial(reader.get_tensor, name))
         for name, shape in sorted(shapes.items())
         if ".OPTIMIZER_SLOT" not in name and name.rpartition("/")[0] not in shapes
     }

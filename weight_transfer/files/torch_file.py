@@ -48,6 +48,10 @@ ReadBytes = Callable[[str, int, int], bytes]
 def read_zip(archive: zipfile.ZipFile, pickle_name: str) -> Checkpoint:
     folder = pickle_name.removesuffix("data.pkl")
     require_within(archive.getinfo(pickle_name).file_size, HEADER_LIMIT, "the header")
+    if not any(member.CRC for member in archive.infolist()):
+        # After set_crc32_options(False) torch writes 0 for each, and zipfile takes None for that.
+        for member in archive.infolist():
+            member.CRC = None  # type: ignore[assignment]
     order = f"{folder}byteorder"
     if order in archive.namelist() and archive.open(order).read(6) != b"little":
         raise CheckpointError("the file is big-endian; load and save it again with torch")
@@ -129,7 +133,10 @@ def _tensor(value: Any, read_bytes: ReadBytes) -> Tensor | None:
     if not value.origin.startswith("torch._utils._rebuild_tensor"):
         return None
     storage, offset, shape, strides = value.arguments[:4]
-    return Tensor(tuple(shape), partial(_read, read_bytes, storage, offset, shape, strides))
+    read = partial(_read, read_bytes, storage, offset, shape, strides)
+    # torch negates some views lazily: it stores the old values, and a flag after all else.
+    negated = isinstance(flags := value.arguments[-1], dict) and flags.get("neg")
+    return Tensor(tuple(shape), (lambda: -read()) if negated else read)
 
 
 def _dtype(storage: Any) -> np.dtype[Any]:
