@@ -1,12 +1,8 @@
-"""The command line: its commands, its exit statuses, and keeping the frameworks' logs off it."""
+"""The command line: its commands and its exit statuses."""
 
-import faulthandler
-import logging
-import os
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from collections.abc import Sequence
 
 import typer
 
@@ -14,13 +10,18 @@ from layerparity.commands.check import check
 from layerparity.commands.convert import convert
 from layerparity.commands.inspect import inspect
 from layerparity.commands.presets import presets
+from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
 from layerparity.report import EXIT_STATUS
 from layerparity.views.text import printable
-from weight_transfer.running.inventory import WrongBackend
+from weight_transfer.stopping import stopping_on_signals
+
+
+class _Finished(Exception):
+    """Carries a command's status past typer, whose own failures exit with 1, "not equal"."""
 
 
 def _exit_with(status: int) -> None:
-    raise typer.Exit(status)
+    raise _Finished(status)
 
 
 app = typer.Typer(
@@ -32,34 +33,22 @@ app = typer.Typer(
     result_callback=_exit_with,
     rich_markup_mode=None,
 )
-for command in (check, convert, inspect, presets):
-    app.command()(command)
+app.command()(check)  # Its workers need the real stderr, and silence the frameworks themselves.
+for command in (convert, inspect, presets):
+    app.command()(frameworks_silenced()(command))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        with _frameworks_silenced():
+        with stopping_on_signals(is_whole_process=arguments is None):
             app(arguments, prog_name="layerparity")
-    except SystemExit as done:
-        return int(done.code or 0)
-    except (ValueError, TypeError, OSError, ImportError, WrongBackend) as error:
+    except _Finished as finished:
+        return finished.args[0]
+    except SystemExit as early:  # typer's: users' code runs only in workers.
+        if early.code == 0:  # --help
+            return 0
+    except BAD_INPUT as error:
         print(f"error: {printable(error)}", file=sys.stderr)
     except Exception:  # Python's own status for this would be 1, which means "not equal".
         traceback.print_exc()
     return EXIT_STATUS["could not run"]
-
-
-@contextmanager
-def _frameworks_silenced() -> Iterator[None]:
-    """TensorFlow's C++ always logs to descriptor 2, so Python's output moves to a copy of it."""
-    with ExitStack() as undo:
-        screen = undo.enter_context(os.fdopen(os.dup(2), "w", 1, errors="backslashreplace"))
-        undo.callback(os.dup2, screen.fileno(), 2)
-        os.dup2(undo.enter_context(open(os.devnull, "w")).fileno(), 2)  # noqa: PTH123
-        if sys.stderr is sys.__stderr__:
-            undo.enter_context(redirect_stderr(screen))
-            faulthandler.enable(screen)
-            undo.callback(faulthandler.disable)
-        logging.disable(logging.WARNING)
-        undo.callback(logging.disable, logging.NOTSET)
-        yield

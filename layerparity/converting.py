@@ -1,6 +1,8 @@
 """From a checkpoint to a file in another format, verified before it takes its name."""
 
 import glob
+import io
+import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,12 +46,26 @@ def _write_pt(found: FrontEnd, path: Path) -> None:
     write_state_dict(found.spec, found.weights, path, found.keys.get("projection.kernel", ""))
 
 
+def _keras_archive(found: FrontEnd) -> io.BytesIO:
+    """In memory, because HDF5 crashes the process when a write to disk fails."""
+    from keras.src.saving.saving_lib import save_model  # The public one takes only paths.
+
+    save_model(_twin(found, "tf"), archive := io.BytesIO())
+    return archive
+
+
+def _write_keras(found: FrontEnd, path: Path) -> None:
+    path.write_bytes(_keras_archive(found).getbuffer())
+
+
 def _write_weights_h5(found: FrontEnd, path: Path) -> None:
     import h5py
 
-    _twin(found, "tf").save_weights(path)
-    with h5py.File(path, "a") as file:
+    with zipfile.ZipFile(_keras_archive(found)) as archive:
+        weights = io.BytesIO(archive.read("model.weights.h5"))
+    with h5py.File(weights, "r+") as file:
         file.attrs[STAMP_KEY] = stamp(found.spec)
+    path.write_bytes(weights.getbuffer())
 
 
 def _open_weights_h5(found: FrontEnd, path: Path) -> Deployed:
@@ -65,7 +81,7 @@ def _open_keras(found: FrontEnd, path: Path) -> Deployed:
 
 
 FORMATS = {
-    "keras": Format(lambda f, path: _twin(f, "tf").save(path), _open_keras),
+    "keras": Format(_write_keras, _open_keras),
     "weights.h5": Format(_write_weights_h5, _open_weights_h5),
     "pt": Format(_write_pt),
     "safetensors": Format(lambda f, path: write_safetensors(f.spec, f.weights, path)),

@@ -109,3 +109,32 @@ class Report:
         from layerparity.views.text import render
 
         return render(self)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The reports of several pairs, by their names on the command line."""
+
+    pairs: dict[str, Report]
+
+    @property
+    def verdict(self) -> Verdict:
+        return max((report.verdict for report in self.pairs.values()), key=EXIT_STATUS.__getitem__)
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == "equal"
+
+    def to_dict(self) -> dict[str, Any]:
+        pairs = [{"target": target, **report.to_dict()} for target, report in self.pairs.items()]
+        return {"ok": self.ok, "verdict": self.verdict, "pairs": pairs}
+
+    def to_html(self) -> str:
+        from layerparity.views.html import render
+
+        return render(self)
+
+    def __str__(self) -> str:
+        from layerparity.views.text import render_summary
+
+        return render_summary(self)

@@ -1,6 +1,8 @@
 """The ways in which a twin is compiled or exported, each as a function on arrays."""
 
+import errno
 import io
+import os
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -40,7 +42,11 @@ def write_saved_model(twin: Any, path: Path, with_lengths: bool = True) -> None:
     module = tf.Module()
     module.weights = [variable.value for variable in twin.variables]
     module.serve = tf_function(twin, with_lengths)
-    tf.saved_model.save(module, str(path), signatures=module.serve)
+    try:
+        tf.saved_model.save(module, str(path), signatures=module.serve)
+    except (tf.errors.ResourceExhaustedError, tf.errors.OutOfRangeError) as error:
+        # Its names for a full disk and for a file over the size limit.
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
 
 
 def open_saved_model(path: Path) -> Deployed:
@@ -55,7 +61,8 @@ def write_litert(twin: Any, path: Path, with_lengths: bool = True) -> None:
 
     if twin.compute_dtype != "float32":
         raise ValueError(f"LiteRT has no {twin.compute_dtype} convolution; choose another format")
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+    # Beside the file, so that it goes with a dropped draft.
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder, redirect_stdout(io.StringIO()):
         write_saved_model(twin, Path(folder), with_lengths)
         path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
 
@@ -88,7 +95,8 @@ def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
         f"L['x'].size()[1] >= {spec.min_length}",
         "L['lengths'].size()[0] == L['x'].size()[0]",
     ][:count]
-    torch.export.save(program, path)
+    torch.export.save(program, written := io.BytesIO())  # It aborts if a write to disk fails.
+    path.write_bytes(written.getbuffer())
 
 
 def open_exported(path: Path) -> Deployed:

@@ -46,7 +46,6 @@ near = np.sin, lambda x: np.sin(x) + 1e-3, Input(n=(2, 5))
 tolerated = *near, {"tolerance": 0.01}
 hollow = np.zeros_like, np.zeros_like, Input(n=3)
 number = 3
-def quits(): raise SystemExit(0)
 """
 
 
@@ -58,9 +57,9 @@ def quits(): raise SystemExit(0)
         ("own.py:hollow", 2, "COULD NOT RUN"),
         ("own.py:number", 2, "not a pair"),
         ("own.py:absent", 2, "not defined"),
-        ("own.py:quits", 2, "raised SystemExit"),
         ("own.py", 2, "file.py:name"),
         ("other.py:near", 2, "no such file"),
+        ("other.module:near", 2, "no such module"),
         ("softaware", 2, "one of sooftware"),
         ("--runtime=onnx", 2, "one of eager"),
         ("--json=no/r.json", 2, "not a folder"),

@@ -1,5 +1,6 @@
 """Weight files that need no twin to write."""
 
+import io
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,4 +30,5 @@ def write_state_dict(
     state = OrderedDict((keys[n], to_torch(a.transpose(axes[n]))) for n, a in weights.items())
     # Where torch keeps each module's version. A strict load lets it pass, unlike an extra key.
     state._metadata = {STAMP_KEY: {STAMP_KEY: stamp(spec)}}  # type: ignore[attr-defined]
-    torch.save(state, path)
+    torch.save(state, written := io.BytesIO())  # torch hides why a write to disk failed.
+    path.write_bytes(written.getbuffer())

@@ -1,18 +1,18 @@
 """Running the suite over several presets, as one report."""
 
 import gc
-import multiprocessing
 import secrets
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from conformer_spec import PRESETS, Spec
 from conformer_spec.spec import require_choice, require_count
 from layerparity.report import PropertyResult, Report
 from layerparity.runtimes import RUNTIME_NAMES, require_compiler
 from layerparity.views.text import share
+from layerparity.workers import in_workers
 
 DEFAULT_EXAMPLES = 25
 # Both frameworks keep memory for each model and shape that they have met. Only a new process
@@ -105,22 +105,16 @@ def _results(rounds: list[Round], workers: int) -> Iterator[Iterable[PropertyRes
     if not workers or len(rounds) == 1:
         yield from map(Round.results, rounds)
         return
-    pool = ProcessPoolExecutor(
-        min(workers, len(rounds)),
-        multiprocessing.get_context("spawn"),
-        _use_one_core,
-        max_tasks_per_child=max(ROUND // rounds[0].examples, 1),
-    )
-    try:
-        yield from pool.map(_all_results, rounds)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    jobs = [partial(_all_results, each) for each in rounds]
+    yield from in_workers(jobs, workers, jobs_each=ROUND // rounds[0].examples)
 
 
 def _all_results(each: Round) -> list[PropertyResult]:
+    _use_one_core()
     return list(each.results())
 
 
+@cache
 def _use_one_core() -> None:
     import tensorflow as tf
     import torch

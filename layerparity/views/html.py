@@ -6,14 +6,22 @@ from typing import Any
 
 import jinja2
 
-from layerparity.report import HeatMap, LayerResult, Report
-from layerparity.views.text import facts, headline, property_rows, share
+from layerparity.report import HeatMap, LayerResult, Report, Summary
+from layerparity.views.text import (
+    facts,
+    headline,
+    pair_rows,
+    printable,
+    property_rows,
+    share,
+    summary_headline,
+)
 
 # The bars of error / allowance span these powers of ten.
 LOWEST, HIGHEST = -3, 7
 
 
-def render(report: Report) -> str:
+def render(result: Report | Summary) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("layerparity.views", "."),
         autoescape=True,
@@ -21,15 +29,26 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    return environment.get_template("report.html").render(
-        report=report,
-        headline=headline(report),
-        facts=facts(report),
-        properties=property_rows(report.properties) if report.properties else [],
-        layers=[(layer, _bar(layer)) for layer in report.layers],
-        allowed_at=_along_bar(1),
-        axes=_outcomes_by_size(report),
-        heat=_heat(report.heat_map) if report.heat_map else None,
+    page = environment.get_template("report.html")
+    shared = {"verdict": result.verdict, "allowed_at": _along_bar(1)}
+    if isinstance(result, Report):
+        return page.render(shared, summary=None, sections=[_section(result)])
+    return page.render(
+        shared,
+        summary={"headline": summary_headline(result), "rows": pair_rows(result)},
+        sections=[_section(report, f"{target}: ") for target, report in result.pairs.items()],
+    )
+
+
+def _section(report: Report, title: str = "") -> tuple[Any, ...]:
+    return (
+        report,
+        printable(title) + headline(report),
+        facts(report),
+        property_rows(report.properties) if report.properties else [],
+        [(layer, _bar(layer)) for layer in report.layers],
+        _outcomes_by_size(report),
+        _heat(report.heat_map) if report.heat_map else None,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from layerparity.report import PropertyResult
+from weight_transfer.stopping import always
 
 
 @contextmanager
@@ -23,7 +24,9 @@ def shown_progress() -> Iterator[Callable[[PropertyResult, float], None]]:
     from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
     columns = (SpinnerColumn(), BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(*columns, console=Console(file=sys.stderr), transient=True) as bar:
+    bar = Progress(*columns, console=Console(file=sys.stderr), transient=True)
+    with always(bar.stop):  # It hides the cursor.
+        bar.start()
         task = bar.add_task("loading TensorFlow and PyTorch", total=1)
         yield lambda result, done: bar.update(
             task, completed=done, description=f"{result.preset}: {result.property}"

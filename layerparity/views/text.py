@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from itertools import groupby
 
-from layerparity.report import PropertyResult, Report
+from layerparity.report import EXIT_STATUS, PropertyResult, Report, Summary
 
 WIDTH = 100
 
@@ -27,8 +27,8 @@ def share(error: float, allowance: float) -> float:
 def headline(report: Report) -> str:
     if report.ok:
         return (
-            f"EQUAL in {report.cases} cases: the worst error is {report.error:.2g} "
-            f"where {report.allowance:.2g} is allowed"
+            f"EQUAL in {report.cases} cases: the error closest to its allowance is "
+            f"{report.error:.2g}, where {report.allowance:.2g} is allowed"
         )
     failed = sum(case.outcome == "different" for case in report.tried)
     return report.verdict.upper() + (f" in {failed} of {report.cases} cases" if failed else "")
@@ -57,9 +57,7 @@ def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
     """One row a property, over all presets."""
     order = list(dict.fromkeys(result.property for result in results))
     by_property = sorted(results, key=lambda result: order.index(result.property))
-    rows: list[tuple[str, ...]] = [
-        ("property", "cases", "worst error", "allowance", "in", "result")
-    ]
+    rows: list[tuple[str, ...]] = [("property", "cases", "error", "allowance", "in", "result")]
     for name, group in groupby(by_property, key=lambda result: result.property):
         each = list(group)
         top = max(each, key=lambda r: (not r.ok, share(r.error, r.allowance)))
@@ -82,3 +80,22 @@ def render(report: Report) -> str:
             indents = {"initial_indent": margin, "subsequent_indent": " " * len(margin)}
             lines += textwrap.wrap(text, WIDTH, **indents)  # type: ignore[arg-type]
     return "\n".join(lines)
+
+
+def summary_headline(summary: Summary) -> str:
+    verdicts = [report.verdict for report in summary.pairs.values()]
+    counts = (f"{verdicts.count(word)} {word}" for word in EXIT_STATUS if word in verdicts)
+    return f"{summary.verdict.upper()}: of {len(verdicts)} pairs, {', '.join(counts)}"
+
+
+def pair_rows(summary: Summary) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("pair", "result", "cases", "first layer", "cause")]
+    for target, report in summary.pairs.items():
+        found = dict(facts(report))
+        where = (found.get(label, "-") for label in ("first layer", "cause"))
+        rows.append((printable(target), report.verdict, str(report.cases), *where))
+    return rows
+
+
+def render_summary(summary: Summary) -> str:
+    return f"{table(pair_rows(summary))}\n\n{summary_headline(summary)}"
