@@ -34,7 +34,12 @@ def in_workers(
     waiting = deque(enumerate(jobs))
     workers: list[_Worker] = []
     results: dict[int, Result] = {}
-    with always(lambda: [worker.kill() for worker in workers]):
+
+    def kill_all() -> None:
+        for worker in workers:
+            worker.kill()
+
+    with always(kill_all):
         for index in range(len(jobs)):
             while index not in results:
                 while waiting and len(workers) < count:
