@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measuring import medians, python, seconds, show
 from conformer_spec import preset
-from weight_transfer.namings import upstream_keys
+from weight_transfer.toolkits import upstream_keys
 
 layerparity = partial(python, "-m", "layerparity")
 

@@ -44,6 +44,7 @@ def load(
     """The front end of a checkpoint, as a torch module in eval mode or as a Keras layer.
 
     `options` are the preset's own, such as `features` and `stride`, where the file lacks them.
+    Naming `preset` assumes its defaults for the settings that neither the file nor you state.
     `prefix` chooses among several front ends in one file.
     """
     require_choice("framework", framework, FRAMEWORKS)

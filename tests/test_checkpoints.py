@@ -217,9 +217,9 @@ def test_an_extra_tensor_is_refused_by_name(tmp_path):
 def test_a_config_of_another_variant_is_refused_by_name(tmp_path):
     folder = shutil.copytree(recording("parakeet")[0], tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())
-    config.get("encoder_config", config)["subsampling_conv_stride"] = 3
+    config.get("encoder_config", config)["subsampler_hidden_act"] = "quick_gelu"
     (folder / "config.json").write_text(json.dumps(config))
-    with pytest.raises(CheckpointError, match="subsampling_conv_stride: 3"):
+    with pytest.raises(CheckpointError, match="the activation quick_gelu"):
         read_front_end(folder)
     archive = (
         recording("nemo-dw-striding-8")[0].read_bytes().replace(b"dw_striding", b"vggnet     ")
@@ -248,7 +248,7 @@ def test_h5_stages_in_groups_of_their_own(library, save, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "change", [{"strides": 1}, {"padding": "valid"}, {"activation": "tanh"}, {"activation": None}]
+    "change", [{"padding": "valid"}, {"activation": "tanh"}, {"activation": None}]
 )
 def test_a_variant_in_a_keras_config_is_refused_by_name(change, tmp_path):
     keras_stages(tf_keras, **change).save(tmp_path / "m.h5")

@@ -44,6 +44,7 @@ def test_a_written_file_reads_back_with_no_options(name, suffix, tmp_path, capsy
     assert_same_weights(after.weights, before.weights)
     said = capsys.readouterr().out
     assert all(key in said for key in before.keys.values()) and "Verified" in said
+    assert "The original model was not run" in said
     assert [path.name for path in tmp_path.iterdir()] == [f"out.{suffix}"]
 
 
@@ -169,7 +170,11 @@ def test_inspect_gives_a_command_that_works(name, tmp_path, monkeypatch, capsys)
         line for line in capsys.readouterr().out.splitlines() if f"--preset {preset}" in line
     )
     for option, value in options.items():
-        command = command.replace(f"--{option} N", f"--{option} {value}")
+        flag = f"--{option.replace('_', '-')}"
+        if f"{flag} N" in command:
+            command = command.replace(f"{flag} N", f"{flag} {value}")
+        elif option not in ("features", "factor"):  # Where the recording is not as assumed.
+            command += f" {flag} {value}"
     assert main([*shlex.split(command)[1:], "--no-verify"]) == 0
     assert read_front_end(*tmp_path.iterdir()).spec == read_front_end(path, preset, **options).spec
 

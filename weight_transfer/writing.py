@@ -10,8 +10,8 @@ from safetensors.numpy import save
 
 from conformer_spec import Spec
 from conformer_spec.stamp import STAMP_KEY, stamp
-from weight_transfer.namings import upstream_keys
 from weight_transfer.running.frameworks import Array, to_torch
+from weight_transfer.toolkits import upstream_keys
 
 
 def write_safetensors(spec: Spec, weights: Mapping[str, Array], path: Path) -> None:

@@ -2,23 +2,22 @@
 
 import shlex
 
-from layerparity.commands.convert import Source
+from layerparity.commands.convert import Source, notes
 from layerparity.views.specs import settings
 from layerparity.views.text import printable, table
 from weight_transfer import CheckpointError
-from weight_transfer.candidates import Candidate, likeliest
-from weight_transfer.configs import stamp_for
+from weight_transfer.choosing import Candidate, candidates_in, likeliest
 from weight_transfer.files import open_checkpoint
 from weight_transfer.files.checkpoint import Checkpoint
-from weight_transfer.reading import candidates_in, known_options, matched_keys, spec_of
-from weight_transfer.sizing import options_to_ask
+from weight_transfer.reading import readings
+from weight_transfer.toolkits import needed_keys
 
 MOST_SHOWN = 8
 
 
 def inspect(file: Source) -> int:
     """Show the front ends in a checkpoint, and the command that converts each."""
-    with open_checkpoint(file) as checkpoint:
+    with open_checkpoint(file, needed_keys) as checkpoint:
         candidates = likeliest(candidates_in(checkpoint))
         sections, refusals = [], []
         for candidate in candidates[:MOST_SHOWN]:
@@ -38,30 +37,22 @@ def inspect(file: Source) -> int:
 
 
 def _section(checkpoint: Checkpoint, candidate: Candidate, file: str, choice: list[str]) -> str:
-    naming = candidate.naming
-    stamped = stamp_for(checkpoint, candidate.prefix)
-    names = [spec_of(checkpoint, candidate, None, {}).name] if stamped else list(naming.presets)
-    known = {} if stamped else known_options(checkpoint, candidate, names[0], {})
-    missing = [] if stamped else options_to_ask(names[0], known)
-    if missing:
-        rows = [*known.items(), *((name, "not recorded; give it as N") for name in missing)]
-    else:
-        spec = spec_of(checkpoint, candidate, names[0], {})
-        matched_keys(checkpoint, candidate, spec)
-        rows = list(settings(spec)[1:])
-    keys = naming.keys_under(candidate.prefix, checkpoint.tensors)
-    target = "front_end.keras" if naming.is_torch else "front_end.pt"
-    asked = [word for name in missing for word in (f"--{name}", "N")]
-    commands = (
-        shlex.join(["layerparity", "convert", file, target, "--preset", name, *choice, *asked])
-        for name in names
-    )
-    return "\n".join(
-        [
-            printable(f"Front end under {candidate.prefix!r}: {' or '.join(names)}"),
-            table([(key, checkpoint.tensors[key].shape) for key in keys], "  "),
-            f"Settings:\n{table(rows, '  ')}",
-            "To convert it:",
-            *(f"  {printable(command)}" for command in commands),
+    fitting = readings(checkpoint, candidate, None, {})
+    keys = candidate.naming.keys_under(candidate.prefix, checkpoint.tensors)
+    target = "front_end.keras" if candidate.naming.is_torch else "front_end.pt"
+    lines = [
+        printable(f"Front end under {candidate.prefix!r}: {' or '.join(fitting)}"),
+        table([(key, checkpoint.tensors[key].shape) for key in keys], "  "),
+    ]
+    for name, settled in fitting.items():
+        missing = ((option, "not recorded; give it as N") for option in settled.missing)
+        rows = settings(settled.spec)[1:] if settled.spec else [*settled.known.items(), *missing]
+        asked = [word for option in settled.missing for word in (f"--{option}", "N")]
+        command = ["layerparity", "convert", file, target, "--preset", name, *choice, *asked]
+        lines += [
+            f"Settings as {name}:" if len(fitting) > 1 else "Settings:",
+            table(rows, "  "),
+            *notes(settled.assumed, settled.before),
+            f"To convert it:\n  {printable(shlex.join(command))}",
         ]
-    )
+    return "\n".join(lines)
