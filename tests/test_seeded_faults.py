@@ -65,7 +65,7 @@ def flatten_order(patch):
 
 @fault("tf1-batchnorm", "equal in inference")
 def padding_one_for_same(patch):
-    patch.setattr(impl_torch.stage.ConvStage, "pads", lambda self, size: (size * 0 + 1,) * 2)
+    patch.setattr(impl_torch.stage, "_pads", lambda stage, size: (size * 0 + 1,) * 2)
 
 
 @fault("tensorflowasr", "equal in inference")

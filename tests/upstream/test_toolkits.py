@@ -62,8 +62,7 @@ def test_nemo(kind, factor, causal, fresh, features, channels):
         ({"padding": "valid", "activation": nn.GELU}, {"padding": "valid", "activation": "gelu"}),
         ({"padding": "causal", "activation": nn.Mish}, {"padding": "causal", "activation": "mish"}),
         ({"activation": partial(nn.LeakyReLU, 0.2)}, {"slope": 0.2}),
-        # SpeechBrain's pairs are (features, time).
-        ({"strides": ((2, 1), (1, 3))}, {"stride": (1, 3), "feature_stride": (2, 1)}),
+        ({"strides": (1, 3)}, {"stride": (1, 3)}),
     ],
 )
 @a_few
@@ -104,7 +103,7 @@ def test_tensorflowasr(theirs, ours, fresh, features, channels):
 )
 def test_parakeet_activations(activation, fresh):
     original = originals.parakeet(fresh(), 24, 5, subsampler_hidden_act=activation)
-    assert_twins_equal(original, None, 24)
+    assert_twins_equal(original, "parakeet", 24)
 
 
 def test_parakeet_with_another_stride_and_kernel(fresh):
