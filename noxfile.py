@@ -149,7 +149,11 @@ def pairs(session: nox.Session) -> None:
     venv = layered(session, ROOT / ".nox" / "pairs")
     run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
     # It brings an older hub client, which lacks the plugin that the shared one announces.
-    tests = ("--disable-plugin-autoload", "tests/upstream/test_transformers_pairs.py")
+    tests = (
+        "--disable-plugin-autoload",
+        *Path("tests/upstream").glob("test_zoo_*.py"),
+        *session.posargs,
+    )
     run(session, "python", "-m", "pytest", *tests, venv=venv)
 
 

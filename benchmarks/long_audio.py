@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.measuring import megabytes, seconds, show
 from conformer_spec import preset
-from layerparity.twins import new_twin
+from layerparity.twins.building import new_twin
 
 SPEC, HOUR = preset("sooftware", features=80, channels=256), 360_000
 

@@ -1,10 +1,14 @@
 """Medians of interleaved runs, and the cost of a whole process."""
 
+import ctypes
+import gc
 import os
+import re
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def seconds(function):
@@ -31,6 +35,20 @@ def python(*arguments):
 
 def megabytes(usage):
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def peak_growth(function):
+    """How far this process's memory rises, at most, while `function` runs. In MB; Linux only."""
+
+    def reading(name):
+        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+    gc.collect()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = reading("VmRSS")
+    function()
+    return (reading("VmHWM") - before) / 1e6
 
 
 def show(measure, figure, target=""):

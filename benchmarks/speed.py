@@ -1,14 +1,18 @@
 """Each twin against the plain form of sooftware's module, with the same weights."""
 
+import io
+from functools import partial
+
 import keras
 import numpy as np
+import onnxruntime
 import tensorflow as tf
 import torch
 from torch import nn
 
 from benchmarks.measuring import medians, show
 from conformer_spec import preset
-from layerparity.twins import new_twin
+from layerparity.twins.building import new_twin
 from weight_transfer import transfer
 
 SPEC = preset("sooftware", features=80, channels=256)
@@ -45,6 +49,24 @@ def cost_of_lengths(framework, without, given):
     show(f"{framework}, passing lengths", f"{masked / plain - 1:+.0%}", "at most +15%")
 
 
+def on_onnx_runtime(module, x):
+    torch.onnx.export(module, x, written := io.BytesIO(), input_names=["x"], dynamo=False)
+    options = onnxruntime.SessionOptions()
+    # Or its idle threads would spin on the cores that the next in turn needs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(written.getvalue(), options)
+    return partial(session.run, None, {"x": x.numpy()})
+
+
+def against_peers(plain, twin, in_tensorflow, x):
+    peer, ours = on_onnx_runtime(plain, x), partial(twin, x)
+    compare("torch against ONNX Runtime", peer, ours, "at least 1.1x")
+    theirs, taken, _ = medians(peer, ours, in_tensorflow)
+    figure = f"{theirs / taken:.2f}x  ({1e3 * taken:.1f} ms against {1e3 * theirs:.1f})"
+    show("the same, taking turns with TensorFlow", figure, "at least 1.1x")
+    compare("torch against torch.compile", partial(torch.compile(plain), x), ours, "")
+
+
 def main():
     x, short = torch.randn(BATCH, TIME, 80), torch.randn(1, 64, 80)
     lengths = TIME - torch.arange(BATCH) * 3  # Nearly full, so that skipping padding gains nothing.
@@ -78,6 +100,8 @@ def main():
     compare(
         "TensorFlow, 64 frames", lambda: baseline(short), lambda: graph(short), "at least 0.9x", 300
     )
+    with torch.no_grad():
+        against_peers(plain, twin, lambda: graph(x), torch.tensor(x.numpy()))
     cost_of_lengths("TensorFlow", lambda: graph(x), lambda: masked(x, lengths))
 
 

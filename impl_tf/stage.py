@@ -24,9 +24,8 @@ _ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     # tf.nn.gelu and tf.nn.leaky_relu round their constants to float32, even in float64.
     "gelu": lambda x: x * 0.5 * (1 + tf.math.erf(x * math.sqrt(0.5))),
     "swish": lambda x: x * tf.sigmoid(x),
-    "gelu_tanh": lambda x: (
-        x * 0.5 * (1 + tf.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
-    ),
+    # As a sigmoid: the gradient of tanh never quite reaches 0, and here x ** 3 would multiply it.
+    "gelu_tanh": lambda x: x * tf.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)),
     "hard_swish": lambda x: x * tf.nn.relu6(x + 3) / 6,
     "mish": lambda x: x * tf.tanh(tf.nn.softplus(x)),
     "tanh": tf.tanh,

@@ -1,10 +1,10 @@
 """Prove that a TensorFlow and a PyTorch model agree. Importing it loads no framework."""
 
 from layerparity.checking import assert_parity, check, compare
-from layerparity.inputs import Input, Lengths
 from layerparity.report import Report
-from layerparity.suite.run import check_twins
-from layerparity.twins import load
+from layerparity.twins.building import load
+from layerparity.twins.run import check_twins
+from parity_core.inputs import Input, Lengths
 
 __all__ = [
     "Input",

@@ -15,8 +15,16 @@ Cause = Literal[
     "dropout",
     "length",
     "shape",
+    "setting",
+    "scale",
+    "wiring",
+    "constant",
+    "operation",
+    "precision",
+    "state",
     "unknown",
 ]
+LayerStatus = Literal["agrees", "faulty", "inherits", "unchecked"]
 EXIT_STATUS: dict[Verdict, int] = {"equal": 0, "different": 1, "could not run": 2}
 
 
@@ -50,11 +58,42 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class LayerResult:
-    """`error` is None where the port has no value of that size to compare with."""
+    """One of the reference's layers, `depth` levels below the model. `error` and `allowance` are
+    for its output against the nearest value that the port computes, where there is one."""
 
     name: str
     error: float | None
     allowance: float
+    status: LayerStatus = "agrees"
+    kind: str = ""
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """An operation or stock layer with its arguments, and the line that runs it."""
+
+    call: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One slip in a port. docs/reports.md has each field."""
+
+    cause: Cause
+    evidence: str
+    fix: str | None = None
+    layer: str | None = None
+    port_layer: str | None = None
+    source: str | None = None
+    port_source: str | None = None
+    also_in: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list, repr=False)
+    port_steps: list[Step] = field(default_factory=list, repr=False)
+    # The lines around each source line, by their numbers.
+    code: list[tuple[int, str]] = field(default_factory=list, repr=False)
+    port_code: list[tuple[int, str]] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -81,6 +120,10 @@ class Report:
     cause: Cause | None = None
     evidence: str | None = None
     fix: str | None = None
+    source: str | None = None
+    port_source: str | None = None
+    faults: list[Fault] = field(default_factory=list, repr=False)
+    unchecked: list[str] = field(default_factory=list)
     repeat: str | None = None
     seed: int = 0
     notes: list[str] = field(default_factory=list)
@@ -130,9 +173,9 @@ class Summary:
         return {"ok": self.ok, "verdict": self.verdict, "pairs": pairs}
 
     def to_html(self) -> str:
-        from layerparity.views.html import render
+        from layerparity.views.html import render_summary
 
-        return render(self)
+        return render_summary(self)
 
     def __str__(self) -> str:
         from layerparity.views.text import render_summary

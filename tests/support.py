@@ -7,15 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import layerparity
-from layerparity.runtimes import eagerly
-from layerparity.suite.cases import drawn_weights, small_specs
-from layerparity.suite.properties import same_bits
-from layerparity.suite.trial import call, tensor_for
-from layerparity.twins import twin_with
-from weight_transfer.running.frameworks import to_numpy
+from layerparity.twins.building import twin_with
+from layerparity.twins.cases import drawn_weights, small_specs
+from layerparity.twins.runtimes import eagerly
+from parity_core.arrays import same_bits
+from parity_core.backends import side_for
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
@@ -48,9 +46,8 @@ def assert_matches_recording(name, framework):
         assert_close(batched[item, : counts[item]], expected[0])
         assert not batched[item, counts[item] :].any()
     if "train_x" in io:
-        with torch.no_grad():
-            trained = call(twin, tensor_for(twin, io["train_x"]), training=True)[0]
-        assert_close(to_numpy(trained), io["train_y"])
+        trained = side_for(twin, training=True).run([io["train_x"]])["output[0]"]
+        assert_close(trained, io["train_y"])
 
 
 def small(name):

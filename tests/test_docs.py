@@ -10,8 +10,8 @@ from support import ROOT
 from conformer_spec import PRESETS
 from layerparity.cli import main
 from layerparity.report import Cause, Report
-from layerparity.runtimes import RUNTIME_NAMES
-from layerparity.suite.search import PROPERTIES
+from layerparity.twins.runtimes import RUNTIME_NAMES
+from layerparity.twins.search import PROPERTIES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

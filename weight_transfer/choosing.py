@@ -26,7 +26,7 @@ class Candidate:
         return self.naming.is_home(self.prefix)
 
     @property
-    def is_telling(self) -> bool:
+    def is_informative(self) -> bool:
         return self.at_home or not self.naming.commonplace
 
     def toolkits(self, checkpoint: Checkpoint, preset: str | None = None) -> list[Toolkit]:
@@ -62,7 +62,7 @@ def candidates_in(checkpoint: Checkpoint) -> list[Candidate]:
 
 
 def likeliest(candidates: list[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if candidate.is_telling] or candidates
+    return [candidate for candidate in candidates if candidate.is_informative] or candidates
 
 
 def choose(checkpoint: Checkpoint, preset: str | None, prefix: str | None) -> Candidate:

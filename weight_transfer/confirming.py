@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from weight_transfer.running.frameworks import Array, is_float
-from weight_transfer.running.noise_rule import Gap, Runner, is_telling, worst
-from weight_transfer.running.pair_judge import judge_for
-from weight_transfer.running.side import Arrays, Outputs, Side
+from parity_core.arrays import Array, Arrays, Outputs, is_float
+from parity_core.backends import side_for
+from parity_core.errors import ModelError
+from parity_core.gaps import Gap, is_informative, worst
+from parity_core.pair import Pair
+from parity_core.side import Mode, Side
 
 # Fewer labels than this, as from an argmax, may agree by chance.
 FEWEST_LABELS = 32
@@ -20,7 +21,7 @@ FEWEST_LABELS = 32
 def doubt_about(source: Any, target: Any, examples: list[Arrays]) -> str | None:
     """`examples` has the source's inputs, then the target's."""
     # New sides, because a side puts back the statistics that it first saw.
-    sides = Side(source, training=False), Side(target, training=False)
+    sides = side_for(source, training=False), side_for(target, training=False)
     first, *rest = examples[0]
     reordered = not all(map(np.array_equal, *examples))
     beside_data = first.size == 1 and any(np.unique(array).size > 1 for array in rest)
@@ -30,7 +31,7 @@ def doubt_about(source: Any, target: Any, examples: list[Arrays]) -> str | None:
     gaps = _gaps(sides, examples, reordered)
     if not worst(gaps).ok:
         return f"with these weights the outputs differ on the example ({worst(gaps)})"
-    if not is_telling(gaps) or (is_blank and reordered):
+    if not is_informative(gaps) or (is_blank and reordered):
         return (
             "the example or its output is constant or NaN, so it cannot confirm the pairing; "
             "pass a random example"
@@ -38,7 +39,7 @@ def doubt_about(source: Any, target: Any, examples: list[Arrays]) -> str | None:
     if not any(gap.is_float for gap in gaps) and sum(gap.size for gap in gaps) < FEWEST_LABELS:
         return f"so few labels may agree by chance; pass an example that gives {FEWEST_LABELS}"
     for shape in () if reordered else _grown(first.shape):
-        with suppress(Exception):  # The axis may be one that has to be 1, such as channels.
+        with suppress(ModelError):  # The axis may be one that has to be 1, such as channels.
             gap = worst(_gaps(sides, [[_drawn(shape, first), *rest]] * 2, reordered))
             if not (gap.ok or gap.problem):
                 return f"with these weights the outputs differ on an input of {shape} ({gap})"
@@ -59,15 +60,13 @@ def _drawn(shape: tuple[int, ...], like: Array) -> Array:
 def _gaps(sides: tuple[Side, Side], examples: list[Arrays], reordered: bool) -> list[Gap]:
     count = len(examples[0])
 
-    def view(side: Side) -> Runner:
-        return lambda arrays: side(arrays[:count] if side is sides[0] else arrays[count:])
+    expected = sides[0].run(examples[0])
 
-    judge = judge_for(*sides, view)
-    arrays = [*examples[0], *examples[1]]
-    if reordered:
-        expected = judge.reference(arrays)
-        judge = replace(judge, port=lambda arrays: _laid_on(expected, view(sides[1])(arrays)))
-    return judge(arrays)
+    def view(side: Side, arrays: Arrays, mode: Mode) -> Outputs:
+        outputs = side.run(arrays[:count] if side is sides[0] else arrays[count:], mode)
+        return _laid_on(expected, outputs) if reordered and side is sides[1] else outputs
+
+    return Pair(*sides).judge(view, retries=0)([*examples[0], *examples[1]], expected)
 
 
 def _laid_on(expected: Outputs, actual: Outputs) -> Outputs:

@@ -4,20 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from parity_core.arrays import Array
+from parity_core.layers import Kind, Slot, Unit
+from parity_core.layers.weights import native_values
 from weight_transfer.errors import TransferError
-from weight_transfer.layers.unit import CUSTOM, Slot, Unit, native_values
-from weight_transfer.running.frameworks import Array, assign, dtype_of, to_numpy
 
 Fills = list[tuple[Slot, Array]]
 
 
-def fit(name: str, kind: str, values: Mapping[str, Array], target: Unit) -> Fills:
+def fit(name: str, kind: Kind, values: Mapping[str, Array], target: Unit) -> Fills:
     """Lay one layer's tensors on `target`, or say which does not fit."""
-    if CUSTOM in (kind, target.kind):
+    if Kind.OTHER in (kind, target.kind):
         if set(values) != set(target.roles) and len(values) == len(target.roles):
             values = dict(zip(target.roles, values.values(), strict=True))
     elif kind != target.kind:
-        raise TransferError(f"{name} is a {kind} layer, but {target.name} is a {target.kind} layer")
+        raise TransferError(
+            f"{name} is a {kind.value} layer, but {target.name} is a {target.kind.value} layer"
+        )
     for role in dict.fromkeys([*values, *target.roles]):
         ours = values[role].shape if role in values else "absent"
         theirs = target.slots_for(role)[0].shape if role in target.roles else "absent"
@@ -28,7 +31,7 @@ def fit(name: str, kind: str, values: Mapping[str, Array], target: Unit) -> Fill
                 f"{tensor} is {ours} in the source but {theirs} in the target{other}"
                 + _native_shape(target, role)
             )
-        dtype = dtype_of(target.slots_for(role)[0].variable)
+        dtype = target.slots_for(role)[0].weight.dtype
         with np.errstate(over="ignore"):
             survives = values[role].astype(dtype).astype(values[role].dtype)
         if survives.tobytes() != values[role].tobytes():
@@ -44,29 +47,28 @@ def fit_unit(source: Unit, target: Unit) -> Fills:
     if [slot.role for slot in source.slots] != [slot.role for slot in target.slots]:
         return fills
     # Slot for slot where both sides have the same ones, so that nothing is merged needlessly.
-    parts = (slot.arrange(to_numpy(slot.variable)) for slot in source.slots)
+    parts = (slot.arrange(slot.weight.read()) for slot in source.slots)
     return list(zip(target.slots, parts, strict=True))
 
 
 def fill(fills: Sequence[tuple[Slot, Array]], verify: Callable[[], None] = lambda: None) -> None:
     """Write, then let `verify` object by raising. Any failure puts the old values back."""
-    before = {id(slot.variable): to_numpy(slot.variable) for slot, _ in fills}
-    staged = native_values(fills, lambda variable: before[id(variable)])
-    after = {id(variable): array for variable, array in staged}
+    before = {slot.weight.key: slot.weight.read().copy() for slot, _ in fills}
+    staged = native_values(fills)
     for slot, values in fills:
-        written = slot.arrange(after[id(slot.variable)])
+        written = slot.arrange(staged[slot.weight.key][1])
         if written.tobytes() != values.astype(written.dtype).tobytes():
             raise TransferError(
                 f"the target ties its {slot.role} {slot.shape} to another weight, but the "
                 "source has different values for the two; untie them"
             )
     try:
-        for variable, array in staged:
-            assign(variable, array)
+        for weight, array in staged.values():
+            weight.write(array)
         verify()
     except BaseException:
-        for variable, _ in staged:
-            assign(variable, before[id(variable)])
+        for weight, _ in staged.values():
+            weight.write(before[weight.key])
         raise
 
 
@@ -77,6 +79,6 @@ def _core(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _native_shape(target: Unit, role: str) -> str:
     for slot in target.slots_for(role):
-        if tuple(slot.variable.shape) != slot.shape:
-            return f", which stores it as {tuple(slot.variable.shape)}"
+        if slot.weight.shape != slot.shape:
+            return f", which stores it as {slot.weight.shape}"
     return ""

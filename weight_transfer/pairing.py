@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
+from parity_core.arrays import Arrays
+from parity_core.backends import side_for
+from parity_core.backends.loaded import framework_of, to_numpy
+from parity_core.layers import Kind, Slot, Unit
+from parity_core.side import Side
 from weight_transfer.confirming import doubt_about
 from weight_transfer.errors import TransferError
 from weight_transfer.filling import Fills, fill, fit_unit
-from weight_transfer.layers import units_in_run_order
-from weight_transfer.layers.unit import Unit
-from weight_transfer.running.frameworks import framework_of, to_numpy
-from weight_transfer.running.side import Arrays, Side
 from weight_transfer.twins import is_twin, transfer_between_twins
 
 Pairs = list[tuple[Unit, Unit]]
@@ -41,7 +42,7 @@ def transfer(
             "pass example=x, an input for the source: layers are paired in the order they run on "
             "it, and the outputs are compared. Only a full mapping with verify=False needs none."
         )
-    sides = Side(source, training=False), Side(target, training=False)
+    sides = side_for(source, training=False), side_for(target, training=False)
     examples = [_arrays(example), _arrays(example if target_example is None else target_example)]
     ran, idle = zip(*map(_units, sides, examples, ("source", "target")), strict=True)
 
@@ -83,11 +84,22 @@ def _arrays(example: Any) -> Arrays:
 
 
 def _units(side: Side, arrays: Arrays, whose: str) -> tuple[list[Unit], list[Unit]]:
-    try:
-        return units_in_run_order(side, arrays)
-    except Exception as error:
+    """The units that run on `arrays`, in order, and those that do not."""
+    graph = side.trace(arrays) if arrays else None
+    if graph and graph.error:
         remedy = "; if it wants another axis order, pass target_example" * (whose == "target")
-        raise TransferError(f"the {whose} cannot run the example{remedy}:\n{error}") from error
+        raise TransferError(f"the {whose} cannot run the example{remedy}:\n{graph.error}")
+    used = [value.weight.key for value in graph.values() if value.weight] if graph else []
+    units, seen = [], set[int]()
+    for layer in side.layers():
+        units += [unit for unit in layer.units if unit.slots[0].weight.key not in seen]
+        seen |= {slot.weight.key for unit in layer.units for slot in unit.slots}
+        raw = tuple(Slot(w.own_name, w) for w in layer.weights if w.key not in seen and w.saved)
+        units += [Unit(layer.path, Kind.OTHER, raw)] * bool(raw)
+        seen |= {weight.key for weight in layer.weights}
+    ran = [unit for unit in units if unit.slots[0].weight.key in used]
+    ran.sort(key=lambda unit: used.index(unit.slots[0].weight.key))
+    return ran, [unit for unit in units if unit not in ran]
 
 
 def _take_mapped(mapping: Mapping[str, str | None], ours: list[Unit], theirs: list[Unit]) -> Pairs:
@@ -122,7 +134,7 @@ def _is_named(unit: Unit, name: str) -> bool:
 
 
 def _label(unit: Unit) -> str:
-    return f"{unit.name or type(unit.layer).__name__} {unit.slots[0].shape}"
+    return f"{unit.name} {unit.slots[0].shape}"
 
 
 def _table(pairs: Pairs) -> str:

@@ -10,11 +10,11 @@ import numpy as np
 
 from conformer_spec import Spec
 from conformer_spec.presets import option_names
+from parity_core.arrays import Array
 from weight_transfer.choosing import Candidate, choose, which_preset
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files import damage_named, open_checkpoint
 from weight_transfer.files.checkpoint import FRONT_END_LIMIT, Checkpoint, require_within
-from weight_transfer.running.frameworks import Array
 from weight_transfer.settling import Settled, settle, settle_stamped, spec_in
 from weight_transfer.toolkits import needed_keys
 from weight_transfer.toolkits.base.evidence import Evidence, Options, flags, unsupported
@@ -105,7 +105,7 @@ def _answered(
             f"choose; name it with --preset {name} to assume {flags(settled.assumed)}, "
             "and give any of those options that differ"
         )
-    elif preset is None and not candidate.is_telling:
+    elif preset is None and not candidate.is_informative:
         raise which_preset([name])
     if questions:
         raise CheckpointError(". Also, ".join(questions))

@@ -1,15 +1,15 @@
 """The built-in twins to and from the neutral form. They are known by their `spec` and `stages`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from conformer_spec import Spec
+from parity_core.arrays import Array
+from parity_core.backends.inventory import Inventory
+from parity_core.layers import Unit
 from weight_transfer.errors import TransferError
 from weight_transfer.filling import Fills, fill, fit
-from weight_transfer.layers import units_of
-from weight_transfer.layers.unit import Unit
-from weight_transfer.running.frameworks import Array
 
 
 def is_twin(model: object) -> bool:
@@ -23,13 +23,19 @@ def twin_units(twin: Any) -> list[Unit]:
         for part in ("conv", "norm")
     }
     layers["projection"] = twin.projection
-    present = {name: layer for name, layer in layers.items() if layer is not None}
-    return [unit for name, layer in present.items() for unit in units_of(name, layer)]
+    units = {id(layer.native): layer.units for layer in Inventory(twin).layers()}
+    return [
+        replace(u, name=name) for name, layer in layers.items() for u in units.get(id(layer), ())
+    ]
 
 
 def get_weights(twin: Any) -> dict[str, Array]:
     """A copy of a twin's weights and statistics, in the neutral form."""
-    return {f"{u.name}.{role}": value for u in twin_units(twin) for role, value in u.read().items()}
+    return {
+        f"{u.name}.{role}": value.copy()
+        for u in twin_units(twin)
+        for role, value in u.read().items()
+    }
 
 
 def set_weights(twin: Any, weights: Mapping[str, Array]) -> None:

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from conformer_spec import Spec
 from conformer_spec.stamp import STAMP_KEY, stamp
-from weight_transfer.running.frameworks import Array, to_torch
+from parity_core.arrays import Array
 from weight_transfer.toolkits import upstream_keys
 
 
@@ -27,7 +27,9 @@ def write_state_dict(
 
     naming, keys = upstream_keys(spec, projection_key)
     axes = naming.stored_axes(spec)
-    state = OrderedDict((keys[n], to_torch(a.transpose(axes[n]))) for n, a in weights.items())
+    state = OrderedDict(
+        (keys[n], torch.from_numpy(a.transpose(axes[n]).copy())) for n, a in weights.items()
+    )
     # Where torch keeps each module's version. A strict load lets it pass, unlike an extra key.
     state._metadata = {STAMP_KEY: {STAMP_KEY: stamp(spec)}}  # type: ignore[attr-defined]
     torch.save(state, written := io.BytesIO())  # torch hides why a write to disk failed.

@@ -15,7 +15,7 @@ from layerparity.commands.report_files import require_report_paths, write_report
 from layerparity.commands.screen import frameworks_silenced
 from layerparity.commands.targets import TargetError, is_target, with_target
 from layerparity.report import EXIT_STATUS, Report, Summary
-from layerparity.runtimes import RUNTIME_NAMES
+from layerparity.twins.runtimes import RUNTIME_NAMES
 from layerparity.views.progress import shown_progress
 from layerparity.views.text import printable
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from layerparity.converting import format_for, verified
 from layerparity.report import Report
+from layerparity.twins.converting import format_for, verified
 from layerparity.views.specs import settings
 from layerparity.views.text import printable, table
 from weight_transfer import read_front_end

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 
-from weight_transfer.running.inventory import WrongBackend
+from parity_core.errors import WrongBackend
 
 # These carry their remedy. Any other error is a bug, and keeps its traceback.
 BAD_INPUT = (ValueError, TypeError, OSError, ImportError, WrongBackend)

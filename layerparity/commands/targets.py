@@ -18,12 +18,12 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
-from layerparity.pairs.pair import summary_of
 from layerparity.views.text import printable
 from layerparity.workers import Result, WorkerDied, in_workers
-from weight_transfer.running.frameworks import framework_of
+from parity_core.backends.loaded import framework_of
+from parity_core.errors import summary_of
 
-_OUR_PACKAGES = ("layerparity", "weight_transfer", "importlib")
+_OUR_PACKAGES = ("layerparity", "parity_core", "weight_transfer", "importlib")
 
 
 class TargetError(ValueError):

@@ -1,174 +1,165 @@
-"""Faults that are not in what one pass computes: randomness, padding, and learning."""
+"""Faults that are not in what one pass computes: randomness, state, padding and dropout."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from layerparity.diagnosis.alignment import Pool, Track, Value, align, only_moves
-from layerparity.diagnosis.trace import Call, is_kind, record
-from layerparity.pairs.learning import GRADIENT, STATISTICS
-from layerparity.pairs.pair import Outcome, Pair
-from layerparity.report import Report
-from weight_transfer.running.frameworks import Array, framework_of, is_trainable
-from weight_transfer.running.noise_rule import distance, worst
-from weight_transfer.running.side import Arrays
+from layerparity.checks.dropout import NoDropout
+from layerparity.diagnosis.findings import Finding
+from layerparity.diagnosis.placing import located_at
+from layerparity.report import Fault
+from layerparity.search.trials import Outcome, Trials
+from parity_core.gaps import worst
+from parity_core.graph.likeness import Content
+from parity_core.graph.nodes import Graph, Node, Value, ancestors
+from parity_core.layers import Kind
+from parity_core.operations import Dropout, Effect
+from parity_core.pair import ROLES
+from parity_core.parting import Parting
+from parity_core.side import Capability, Mode
 
-_ABSENT = "not found by its values: it is folded into another, a constant, or differs"
-
-
-def randomness(pair: Pair, arrays: Arrays) -> Report | None:
-    """The first call that gives two answers to one input."""
-    tracks = align(pair.sides, arrays, repeatable=False)
-    for track in tracks:
-        for call, again in zip(track.calls, record(track.side, arrays), strict=False):
-            values = zip(track.outputs[call], again.outputs, strict=False)
-            if any(distance(value.array, array) > value.allowance for value, array in values):
-                names = {track: track.name(call), track.other: _dropout_opposite(track, call)}
-                return Report(
-                    "different",
-                    layer=names[tracks[0]],
-                    port_layer=names[tracks[1]],
-                    cause="dropout",
-                    evidence=f"the {track.side.role} gives a new answer each time it runs",
-                    fix="call eval() in torch and pass no training=True in Keras; to compare "
-                    "training mode, use check(..., training=True)",
-                )
-    return None
+Site = tuple[Dropout, tuple[str, ...], float]
 
 
-def _dropout_opposite(track: Track, call: Call) -> str | None:
-    """The other side's dropout layer at this place, though it is switched off."""
-    other, earlier = track.other, track.before(call)[:1]
-    fed = Pool(
-        [*track.steps[call], *track.inputs[call], *(v for c in earlier for v in track.outputs[c])]
-    )
-    for theirs in reversed(other.calls):
-        if is_kind(theirs, "Dropout") and any(map(fed.find, other.inputs[theirs])):
-            return other.name(theirs)
-    return other.name(other.site) if other.site else None
-
-
-def lengths(pair: Pair, outcome: Outcome) -> Report:
-    """The sides agree on full-length items, so the fault is in a length or in the padding."""
-    if not outcome.gap.is_float:
-        return Report(
-            "different",
-            cause="length",
-            evidence=f"the frames agree, but a returned length is wrong ({outcome.gap})",
-            fix="work the length out layer by layer: (n + padding - kernel) // stride + 1",
-        )
-    arrays = pair.space.arrays(outcome.case)
-    shortest = pair.framing.shortest_item(arrays) if pair.framing else None
-    for index, side in enumerate(pair.sides) if pair.framing and shortest else ():
-        assert pair.framing and shortest
-        if not worst(pair.framing.leak_gaps(side, pair.judge(), arrays, side(arrays))).ok:
-            tracks = align(pair.sides, pair.space.alone(arrays, [shortest[0]], shortest[1]))
-            layer, port_layer = _first_leak(tracks, index, record(side, arrays), shortest[0])
-            return Report(
-                "different",
-                layer=layer,
-                port_layer=port_layer,
-                cause="length",
-                evidence=f"padding leaks in: in the {side.role}, an item in a padded batch "
-                "differs from itself alone",
-                fix="mask the frames past each length before every layer that mixes frames",
-            )
-    return Report(
-        "different",
-        cause="length",
-        evidence="the two agree on items of full length, but not on a padded batch",
-        fix="treat the frames past each length as the reference does; if it zeroes them, do too",
+def randomness(trials: Trials, outcome: Outcome) -> Fault:
+    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    side = outcome.unrepeatable[0]
+    index, role = pair.sides.index(side), pair.role_of(side)
+    evidence = f"the {role} gives a new answer each time it runs"
+    nodes = side.trace(arrays, pair.mode()).nodes if side.can(Capability.TRACE) else []
+    if not (draw := next((node for node in nodes if node.effect is Effect.DRAWS), None)):
+        fix = "look for random numbers from outside the framework, or state outside the model's attributes"
+        return Fault("unknown", f"{evidence}, though none of its operations draws at random", fix)
+    # The other side's dropout is switched off, so its layers can only be counted.
+    dropouts = [[each.path for each in s.layers() if each.kind is Kind.DROPOUT] for s in pair.sides]
+    own = draw.call.path if draw.call else side.own_name
+    is_parallel = own in dropouts[index] and len(dropouts[0]) == len(dropouts[1])
+    place = dropouts[index].index(own) if is_parallel else 0
+    other = dropouts[1 - index][place] if is_parallel or len(dropouts[1 - index]) == 1 else None
+    step = 1 if index == 0 else -1
+    fix = "call eval() in torch and pass no training=True in Keras; to compare training mode, use check(..., training=True)"
+    return Fault(
+        "dropout",
+        evidence,
+        fix,
+        *(own, other)[::step],
+        *(next(iter(draw.lines), None), None)[::step],
     )
 
 
-def _first_leak(
-    tracks: tuple[Track, Track], leaking: int, batched: list[Call], item: int
-) -> list[str | None]:
-    """Both sides' names for it. Alone, the item has the same values on both, which links them."""
-    track = tracks[leaking]
-    in_batch = {call.key: call for call in batched}
-    for call in (call for call in track.calls if call.key in in_batch and not only_moves(call)):
-        padded = in_batch[call.key]
-        for value, array in zip(track.outputs[call][:1], padded.outputs, strict=False):
-            if _leaks(value, array, item) and track.is_shared(value):
-                # If it came in already, a plain function before this layer let it in.
-                for given, batch in zip(track.inputs[call][:1], padded.inputs, strict=False):
-                    value = (
-                        given if _leaks(given, batch, item) and track.is_shared(given) else value
-                    )
-                makers = {track: value, track.other: track.other.pool.find(value)}
-                calls = [(each, each.maker_of(makers[each] or value)) for each in tracks]
-                return [each.name(maker) if maker else None for each, maker in calls]
-    return [None, None]
-
-
-def _leaks(alone: Value, batched: Array, item: int) -> bool:
-    shape = alone.array.shape
-    if batched.ndim != len(shape) or shape[:1] != (1,):
-        return False
-    block = batched[(slice(item, item + 1), *map(slice, shape[1:]))]
-    return distance(alone.array, block) > 4 * alone.allowance
-
-
-def learning(pair: Pair, outcome: Outcome) -> Report:
-    assert pair.learning is not None
-    failed = {gap.output for gap in outcome.gaps if not gap.ok}
-    label = STATISTICS if outcome.step == "statistics" else GRADIENT
-    groups = [group for group in pair.learning.groups if label + repr(group.layer) in failed]
-    if not groups:
-        evidence = "the weights' gradients agree, but the input's does not"
-        return Report(
-            "different", cause="unknown", evidence=evidence, fix="look for a detached input"
-        )
-    # Statistics go wrong from the first layer on; gradients flow backward, so from the last.
-    name = groups[0 if label == STATISTICS else -1].layer
-    groups = [group for group in groups if group.layer == name]
-    layers = {role: w[0].unit.layer for g in groups for role, w in g.of_side.items() if w}
-    port_layer = pair.port.inventory.name(layers["port"]) if "port" in layers else None
-    blamed: dict[str, Any] = {"layer": name, "port_layer": port_layer}
-    if label == STATISTICS:
-        return Report("different", cause="norm-statistics", **blamed, **_momentum(layers))
-
-    arrays = pair.space.arrays(outcome.case)
-    counted = {n: np.ones(y.shape, np.float32) for n, y in pair.reference(arrays).items()}
-    found = [
-        pair.learning.gradients(counted, side)(arrays)[label + repr(name)] for side in pair.sides
+def state(trials: Trials, outcome: Outcome) -> Fault:
+    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    for side in pair.sides:
+        side.run(arrays, pair.mode())
+    ours, theirs = (side.changed_layers for side in pair.sides)
+    kept = [
+        f"the {role} keeps state in {_listed(paths)}" if paths else f"the {role} keeps none"
+        for role, paths in zip(ROLES, (ours, theirs), strict=True)
     ]
-    for side, own, other in zip(pair.sides, found, found[::-1], strict=True):
-        start = 0
-        for group in groups:
-            size = max(sum(w.values.size for w in ws) for ws in group.of_side.values())
-            part, start = slice(start, start + size), start + size
-            differing = np.abs(own[part] - other[part]) > outcome.gap.allowance
-            if differing.any() and not own[part][differing].any():
-                weights = group.of_side[side.role]
-                slots = [slot for w in weights for slot in w.unit.slots_for(w.role)]
-                frozen = not all(is_trainable(slot.variable) for slot in slots)
-                why = "frozen" if frozen else "detached from the output" if slots else _ABSENT
-                why = "frozen in part, as by padding_idx" if own[part].any() else why
-                role = next(w.role for ws in group.of_side.values() for w in ws)
-                evidence = f"its {role} gets no gradient in the {side.role}, where it is {why}"
-                fix = "make it a trainable weight on both sides, with no detach or stop_gradient"
-                return Report("different", cause="weights", evidence=evidence, fix=fix, **blamed)
-    evidence = "the outputs agree, but this is the last layer whose gradient does not"
-    fix = "look for a detach, a stop_gradient or a custom gradient at or just after this layer"
-    return Report("different", cause="unknown", evidence=evidence, fix=fix, **blamed)
+    evidence = f"a first call agrees and a later one does not: {' and '.join(kept)}"
+    fix = "carry the same state from call to call on both sides, or reset it before each"
+    return Fault(
+        "state", evidence, fix, *(paths[0] if len(paths) == 1 else None for paths in (ours, theirs))
+    )
 
 
-def _momentum(layers: dict[str, Any]) -> dict[str, Any]:
-    kept = {
-        role: 1 - layer.momentum if framework_of(layer) == "torch" else layer.momentum
-        for role, layer in layers.items()
-        if getattr(layer, "momentum", None) is not None
-    }
-    if len(kept) < 2 or np.isclose(kept["reference"], kept["port"]):
-        return {
-            "evidence": "the outputs agree, but a step leaves different running statistics",
-            "fix": "make sure that both update their statistics, from the same frames",
-        }
-    wanted = 1 - kept["reference"] if framework_of(layers["port"]) == "torch" else kept["reference"]
-    return {
-        "evidence": f"a step keeps {kept['reference']:g} of the old statistics in the reference "
-        f"and {kept['port']:g} in the port; torch's momentum is 1 minus Keras's",
-        "fix": f"set the port's momentum to {wanted:g}",
-    }
+def _listed(paths: Sequence[str]) -> str:
+    return ", ".join(path or "the model itself" for path in paths[:3]) + ", ..." * (len(paths) > 3)
+
+
+def leak(trials: Trials, outcome: Outcome) -> Fault:
+    """The sides agree with each other, but one does not with itself alone."""
+    pair, framing, space = trials.pair, trials.framing, trials.space
+    assert framing is not None
+    if not outcome.gap.is_float:
+        rule = "work the length out layer by layer: (n + padding - kernel) // stride + 1"
+        return Fault("length", f"a returned length is wrong ({outcome.gap})", rule)
+    arrays = space.arrays(outcome.case)
+    side = next(
+        (s for s in pair.sides if not worst(framing.leak_gaps(s, arrays)).ok), pair.reference
+    )
+    finding = Finding(
+        "length",
+        f"padding leaks in: in the {pair.role_of(side)}, an item in a padded batch differs from itself alone",
+        "mask the frames past each length before every layer that mixes frames",
+    )
+    if (shortest := framing.shortest_item(arrays)) and side.can(Capability.TRACE):
+        alone = space.alone(arrays, [shortest[0]], shortest[1])
+        parting, index = Parting(pair, alone, (pair.mode(), pair.mode())), pair.sides.index(side)
+        if node := _first_leak(parting, index, side.trace(arrays, pair.mode())):
+            return located_at(parting, index, node, finding).fault
+    return Fault(finding.cause, finding.evidence, finding.fix)
+
+
+def _first_leak(parting: Parting, index: int, batched: Graph) -> Node | None:
+    """The first operation with a result that the batched run does not hold."""
+    graph, tolerance = parting.graphs[index], 8 * parting.tolerance
+    if [node.name for node in graph.nodes] != [node.name for node in batched.nodes]:
+        return None
+
+    def is_held(value: Value) -> bool:
+        if not (value.node and value.varies and value.is_signal):
+            return True
+        other = batched.nodes[value.node.index].outputs[value.node.outputs.index(value)]
+        found = Content(value.array, tolerance).found_in(Content(other.array, tolerance))
+        return bool((found | (value.array == 0)).all())
+
+    return next((n for n in ancestors(graph.outputs.values(), is_held) if n.computes), None)
+
+
+def dropout(trials: Trials, outcome: Outcome, is_sure: bool) -> list[Fault]:
+    """`is_sure` says that nothing else differs, so that the values at each dropout can be compared."""
+    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    watches = [NoDropout(), NoDropout()]
+    for side, watch in zip(pair.sides, watches, strict=True):
+        side.run(arrays, Mode(hooks=[watch])) if not outcome.errors else None
+    ours, theirs = (list(watch.sites) for watch in watches)
+    for site in list(ours):
+        twin = next((each for each in theirs if _is_alike(site, each, is_sure)), None)
+        if twin:
+            ours.remove(site)
+            theirs.remove(twin)
+    faults = []
+    while (ours or theirs) and len(faults) < 8:
+        own = ours.pop(0) if ours else None
+        fed_alike = (each for each in theirs if own and np.isclose(each[2], own[2], rtol=1e-3))
+        other = next(fed_alike, theirs[0] if len(theirs) > len(ours) else None)
+        theirs = [each for each in theirs if each is not other]
+        sites = (own, other)
+        words = [f"the {role} {_drops(site)}" for role, site in zip(ROLES, sites, strict=True)]
+        is_moved = own and other and _is_alike(own, other, by_values=False)
+        evidence = (
+            "the two drop alike, but at different places" if is_moved else " and ".join(words)
+        )
+        fix = (
+            f"in the port, at the reference's place: {_drops(own)}"
+            if own
+            else "leave this dropout out of the port"
+        )
+        paths = [
+            site and (site[0].call.path if site[0].call else s.own_name)
+            for site, s in zip(sites, pair.sides, strict=True)
+        ]
+        faults.append(
+            Fault(
+                "dropout",
+                evidence,
+                fix,
+                *paths,
+                *(site and next(iter(site[1]), None) for site in sites),
+            )
+        )
+    return faults if is_sure or not any(watch.draws_masks for watch in watches) else []
+
+
+def _is_alike(a: Site, b: Site, by_values: bool) -> bool:
+    same = np.isclose(a[0].rate, b[0].rate) and a[0].size * b[0].draws == b[0].size * a[0].draws
+    return bool(same and (not by_values or np.isclose(a[2], b[2], rtol=1e-3)))
+
+
+def _drops(site: Site | None) -> str:
+    if site is None:
+        return "drops nothing there"
+    dropout = site[0]
+    together = dropout.size // max(dropout.draws, 1)
+    return f"drops {'single values' if together == 1 else f'{together} values at a time'} at a rate of {dropout.rate:g}"

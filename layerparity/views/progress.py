@@ -1,11 +1,41 @@
-"""The suite's progress on stderr: a bar on a terminal, and a line for each round in a log."""
+"""Progress on stderr: one line that changes on a terminal, and a line now and then in a log."""
+
+from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from layerparity.report import PropertyResult
 from weight_transfer.stopping import always
+
+if TYPE_CHECKING:  # A report shows itself through its views.
+    from layerparity.report import PropertyResult
+
+# Seconds before a check shows progress, and between two lines of it in a log.
+PATIENCE, LOG_INTERVAL = 3, 15
+
+
+@contextmanager
+def case_progress(total: int) -> Iterator[Callable[[int], None]]:
+    due, shown = time.monotonic() + PATIENCE, ""
+
+    def show(done: int) -> None:
+        nonlocal due, shown
+        if time.monotonic() >= due:
+            line = f"layerparity: case {done} of {max(done, total)}"
+            if sys.stderr.isatty():
+                print(shown := f"\r{line}", end="", file=sys.stderr, flush=True)
+            else:
+                print(line, file=sys.stderr, flush=True)
+                due = time.monotonic() + LOG_INTERVAL
+
+    try:
+        yield show
+    finally:
+        if shown:
+            print("\r".ljust(len(shown)), end="\r", file=sys.stderr, flush=True)
 
 
 @contextmanager

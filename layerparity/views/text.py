@@ -1,12 +1,19 @@
-"""A report as plain text that fits one screen."""
+"""A report as plain text."""
 
+from __future__ import annotations
+
+import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
-from layerparity.report import EXIT_STATUS, PropertyResult, Report, Summary
+if TYPE_CHECKING:  # A report shows itself through its views.
+    from layerparity.report import Fault, PropertyResult, Report, Summary
 
-WIDTH = 100
+
+WIDTH, MOST_LISTED, MOST_FAULTS = 100, 6, 12
+Rows = list[tuple[str, str]]
 
 
 def printable(text: object) -> str:
@@ -26,31 +33,66 @@ def share(error: float, allowance: float) -> float:
 
 def headline(report: Report) -> str:
     if report.ok:
+        unchecked = f", with {len(report.unchecked)} unchecked" * bool(report.unchecked)
         return (
-            f"EQUAL in {report.cases} cases: the error closest to its allowance is "
+            f"EQUAL in {report.cases} cases{unchecked}: the error closest to its allowance is "
             f"{report.error:.2g}, where {report.allowance:.2g} is allowed"
         )
     failed = sum(case.outcome == "different" for case in report.tried)
-    return report.verdict.upper() + (f" in {failed} of {report.cases} cases" if failed else "")
+    is_counted = failed and report.verdict == "different"
+    several = f", with {len(report.faults)} faults" * (len(report.faults) > 1)
+    return report.verdict.upper() + (
+        f" in {failed} of {report.cases} cases{several}" if is_counted else ""
+    )
 
 
-def facts(report: Report) -> list[tuple[str, str]]:
-    layers = [
-        "not found" if name is None else name or "(the model itself)"
-        for name in (report.layer, report.port_layer)
-    ]
-    located = report.layer is not None or report.port_layer is not None
+def facts(report: Report) -> Rows:
+    """All but the faults."""
     rows = [
         ("smallest shape", ", ".join(f"{k}={v}" for k, v in (report.shape or {}).items())),
         ("finding", report.finding),
-        ("first layer", f"{layers[0]}  (in the port: {layers[1]})" if located else None),
-        ("cause", report.cause if report.verdict == "different" else None),
-        ("evidence", report.evidence),
-        ("fix", report.fix),
+        ("fix", None if report.faults else report.fix),
+        ("unchecked", listed(report.unchecked)),
         ("repeat", report.repeat),
         *(("note", note) for note in report.notes),
     ]
     return [(label, printable(text)) for label, text in rows if text]
+
+
+def layer_name(path: str | None) -> str:
+    return "not found" if path is None else printable(path) or "(the model itself)"
+
+
+def listed(paths: Sequence[str]) -> str:
+    more = f", and {len(paths) - MOST_LISTED} more" * (len(paths) > MOST_LISTED)
+    return ", ".join(map(layer_name, paths[:MOST_LISTED])) + more
+
+
+def fault_facts(fault: Fault) -> Rows:
+    is_placed = fault.layer is not None or fault.port_layer is not None
+    rows = [
+        (
+            "layer",
+            f"{layer_name(fault.layer)}  (in the port: {layer_name(fault.port_layer)})" * is_placed,
+        ),
+        ("also in", listed(fault.also_in)),
+        ("evidence", fault.evidence),
+        ("fix", fault.fix),
+    ]
+    return [(label, printable(text)) for label, text in rows if text]
+
+
+def short_source(source: str) -> str:
+    """From the working folder, if it lies in there."""
+    return printable(source.removeprefix(os.getcwd() + os.sep))  # noqa: PTH109
+
+
+def _source_rows(fault: Fault) -> Iterator[tuple[str, str]]:
+    sides = (("reference", fault.source, fault.code), ("port", fault.port_source, fault.port_code))
+    for role, source, code in sides:
+        if source:
+            line = dict(code).get(int(source.rpartition(":")[2]), "")
+            yield role, f"{short_source(source)}  {printable(line.strip())}"
 
 
 def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
@@ -71,28 +113,40 @@ def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
 
 def render(report: Report) -> str:
     lines = [table(property_rows(report.properties)), ""] if report.properties else []
-    lines.append(headline(report))
-    for label, text in facts(report):
+    lines += [headline(report), *_wrapped(facts(report))]
+    for number, fault in enumerate(report.faults[:MOST_FAULTS], 1):
+        *place, evidence, fix = [*fault_facts(fault), *[("fix", "")] * (not fault.fix)]
+        lines += [
+            f"fault {number}: {fault.cause}",
+            *_wrapped([*place, *_source_rows(fault), evidence, fix]),
+        ]
+    if len(report.faults) > MOST_FAULTS:
+        lines.append(
+            f"The JSON and HTML reports have {len(report.faults) - MOST_FAULTS} more faults."
+        )
+    return "\n".join(lines)
+
+
+def _wrapped(rows: Rows) -> Iterator[str]:
+    for label, text in rows:
         margin = f"  {label:<16}"
-        if label == "repeat":  # A wrapped command cannot be pasted.
-            lines.append(margin + text)
+        if label in ("repeat", "reference", "port"):  # A wrapped command or path cannot be pasted.
+            yield margin + text
         else:
             indents = {"initial_indent": margin, "subsequent_indent": " " * len(margin)}
-            lines += textwrap.wrap(text, WIDTH, **indents)  # type: ignore[arg-type]
-    return "\n".join(lines)
+            yield from textwrap.wrap(text, WIDTH, **indents)  # type: ignore[arg-type]
 
 
 def summary_headline(summary: Summary) -> str:
     verdicts = [report.verdict for report in summary.pairs.values()]
-    counts = (f"{verdicts.count(word)} {word}" for word in EXIT_STATUS if word in verdicts)
+    counts = (f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts), key=len))
     return f"{summary.verdict.upper()}: of {len(verdicts)} pairs, {', '.join(counts)}"
 
 
 def pair_rows(summary: Summary) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [("pair", "result", "cases", "first layer", "cause")]
     for target, report in summary.pairs.items():
-        found = dict(facts(report))
-        where = (found.get(label, "-") for label in ("first layer", "cause"))
+        where = (layer_name(report.layer), str(report.cause)) if report.faults else ("-", "-")
         rows.append((printable(target), report.verdict, str(report.cases), *where))
     return rows
 

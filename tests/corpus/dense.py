@@ -60,8 +60,7 @@ ENTRIES = [
     *family(
         actor_critic,
         untransposed_kernel=("kernel-layout", "trunk"),
-        # The tanh is a functional call after `trunk`; `policy` is the first layer to receive it.
-        missing_tanh=("activation", "trunk", "policy"),
+        missing_tanh=("activation", ""),  # It is a call in the model's own code.
     ),
     *family(function_port, tanh_gelu=("activation", "1")),
 ]

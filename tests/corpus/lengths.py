@@ -96,8 +96,8 @@ ENTRIES = [
     *family(
         subsampler,
         length_rounded_down=("length",),
-        input_not_masked=("length", "halve"),
-        masked_only_once=("length", "refine"),
+        input_not_masked=("length", ""),
+        masked_only_once=("length", ""),
     ),
     *family(packed_encoder, mask_not_passed=("length", "gru")),
 ]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from parity_core.arrays import Array
 from weight_transfer.errors import CheckpointError
-from weight_transfer.running.frameworks import Array
 
 # Each is far above real use. docs/checkpoints.md states them.
 HEADER_LIMIT = 100_000_000

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from conformer_spec.stamp import STAMP_KEY
+from parity_core.arrays import Array, numpy_dtype
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.archives import unpacked
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
 from weight_transfer.files.shards import KERAS_SHARD
-from weight_transfer.running.frameworks import Array, numpy_dtype
 
 KERAS_WEIGHTS = "model.weights.h5"
 

@@ -8,9 +8,9 @@ from typing import Any
 from safetensors import safe_open
 
 from conformer_spec.stamp import STAMP_KEY
+from parity_core.arrays import Array, numpy_dtype
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import HEADER_LIMIT, Checkpoint, Tensor, require_within
-from weight_transfer.running.frameworks import Array, numpy_dtype
 
 
 def read_safetensors(path: Path, header_size: int, stack: ExitStack) -> Checkpoint:

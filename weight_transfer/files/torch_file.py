@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from conformer_spec.stamp import STAMP_KEY
+from parity_core.arrays import Array, numpy_dtype
 from weight_transfer.errors import CheckpointError
 from weight_transfer.files.checkpoint import (
     FRONT_END_LIMIT,
@@ -21,7 +22,6 @@ from weight_transfer.files.checkpoint import (
     truncated,
 )
 from weight_transfer.files.inert_pickle import Inert, InertUnpickler, children
-from weight_transfer.running.frameworks import Array, numpy_dtype
 
 # The older format starts with this number, pickled.
 LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")

@@ -1,0 +1,1 @@
+"""Which cases to try, trying them, and the smallest one that fails."""

@@ -1,0 +1,68 @@
+"""Cases aimed at token ids, since random ones miss most rows of an embedding table."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from layerparity.search.trials import Outcome, Trials
+from parity_core.arrays import Array
+from parity_core.inputs import Input
+from parity_core.side import Side
+from parity_core.space import Case, Space
+
+MOST_CASES = 16
+
+
+def token_cases(sides: Sequence[Side], space: Space, seed: int) -> Iterator[Case]:
+    """Every id where a few full-sized cases hold them all, or else the suspect ones."""
+    largest = {name: high for name, (_, high) in space.ranges.items()}
+    for index, axes, vocabulary in _token_inputs(space):
+        size = math.prod(largest[name] for name in axes)
+        most = MOST_CASES * size
+        ids = range(vocabulary) if vocabulary <= most else _differing_rows(sides, vocabulary)[:most]
+        for start in range(0, len(ids), size):
+            yield Case(largest, None, seed, tokens=(index, tuple(ids[start : start + size])))
+
+
+def with_fewest_tokens(trials: Trials, failure: Outcome) -> Outcome:
+    while failure.case.tokens and len(ids := failure.case.tokens[1]) > 1:
+        halves = ids[: len(ids) // 2], ids[len(ids) // 2 :]
+        cases = [replace(failure.case, tokens=(failure.case.tokens[0], half)) for half in halves]
+        if not (smaller := next((o for o in map(trials.run, cases) if o.failed), None)):
+            break
+        failure = smaller
+    return failure
+
+
+def coverage_notes(space: Space, cases: Sequence[Case]) -> Iterator[str]:
+    for index, _, vocabulary in _token_inputs(space):
+        seen = np.unique(np.concatenate([space.arrays(case)[index].ravel() for case in cases]))
+        if len(seen) < vocabulary:
+            yield f"Only {len(seen):,} of the {vocabulary:,} token ids were tried."
+
+
+def _token_inputs(space: Space) -> Iterator[tuple[int, list[str], int]]:
+    for index, item in enumerate(space.inputs):
+        if isinstance(item, Input) and item.vocabulary:
+            yield index, list(item.axes), item.vocabulary
+
+
+def _differing_rows(sides: Sequence[Side], vocabulary: int) -> list[int]:
+    """Of tables that are mostly the same on both sides, the rows that are not, worst first."""
+    ours, theirs = (
+        [
+            w.read()[:vocabulary]
+            for w in side.weights()
+            if len(w.shape) == 2 and w.shape[0] >= vocabulary
+        ]
+        for side in (sides[0], sides[-1])
+    )
+    apart: Array = np.zeros(vocabulary)
+    for a, b in ((a, b) for a in ours for b in theirs if a.shape == b.shape):
+        rows = np.flatnonzero((a != b).any(axis=1))
+        if len(rows) < vocabulary / 2:
+            by_row = np.abs(a[rows].astype(np.float64) - b[rows]).max(axis=1, initial=0)
+            apart[rows] = np.maximum(apart[rows], np.nan_to_num(by_row, nan=np.inf))
+    return [int(row) for row in np.argsort(-apart)[: np.count_nonzero(apart)]]

@@ -1,0 +1,181 @@
+"""Running one case through both sides and all the checks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from layerparity.checks.dropout import fixed_dropout
+from layerparity.checks.gradients import GradientCheck
+from layerparity.checks.outputs import output_gaps, repeat_gaps
+from layerparity.checks.padding import Framing
+from layerparity.checks.statistics import StatisticsCheck
+from parity_core.arrays import Arrays, Outputs, same_bits
+from parity_core.errors import ModelError, TooFewValues, Unsupported
+from parity_core.gaps import Gap, is_informative, worst
+from parity_core.pair import Pair
+from parity_core.side import Order, Side
+from parity_core.space import Case, Space
+
+
+class Check(Enum):
+    """In the order in which they run. Each runs only if those before it passed."""
+
+    REPEATING = auto()
+    OUTPUTS = auto()
+    RAISING = auto()
+    PADDING = auto()
+    STATISTICS = auto()
+    GRADIENTS = auto()
+
+
+@dataclass(frozen=True)
+class Options:
+    gradients: bool = False
+    training: bool = False
+    output_axes: Order | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`check` is the last that ran. A case with no gaps and no errors was skipped."""
+
+    case: Case
+    check: Check = Check.OUTPUTS
+    gaps: list[Gap] = field(default_factory=list)
+    informative: bool = False
+    errors: dict[Side, str] = field(default_factory=dict)
+    unrepeatable: Sequence[Side] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def gap(self) -> Gap:
+        return worst(self.gaps)
+
+    @property
+    def failed(self) -> bool:
+        return not self.gap.ok
+
+
+class Trials:
+    """The first case that both sides can run settles how they are compared. Beyond that, an
+    outcome depends on its own case alone."""
+
+    def __init__(self, pair: Pair, space: Space, options: Options) -> None:
+        self.pair, self.space, self.options = pair, space, options
+        self.settled_on: Case | None = None
+        self.unreadable: dict[str, str] = {}
+        self.framing: Framing | None = None
+        self.gradients: GradientCheck | None = None
+        self.statistics: StatisticsCheck | None = None
+
+    def run(self, case: Case) -> Outcome:
+        try:
+            return self._run(case)
+        except TooFewValues:
+            note = "Cases that give a norm one value were skipped: torch refuses them."
+            return Outcome(case, notes=[note])
+        except Unsupported:  # A recording has only its own cases.
+            return Outcome(case)
+
+    def _run(self, case: Case) -> Outcome:
+        pair, arrays = self.pair, self.space.arrays(case)
+        earlier = self.space.earlier_calls(case)
+        outputs, errors = [], {}
+        for side in pair.sides:
+            try:
+                outputs.append(side.run(arrays, pair.mode(earlier)))
+            except ModelError as error:
+                if isinstance(error, TooFewValues) and self.options.training:
+                    raise
+                errors[side] = str(error)
+        if errors:
+            return self._raised(case, arrays, errors)
+        is_first = self.settled_on is None
+        if is_first:
+            self.settled_on = case
+            outputs = self._settle(arrays, outputs)
+        gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
+        outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps))
+        if is_first or any(gap.drowned for gap in gaps):
+            if varying := repeat_gaps(pair, arrays, outputs, earlier):
+                return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
+        if outcome.failed:
+            return outcome
+        for check, more in self._later_checks(case, arrays, outputs):
+            outcome = replace(outcome, check=check, gaps=outcome.gaps + more)
+            if outcome.failed:
+                return outcome
+        return replace(outcome, notes=list(self._shared_defects(case, arrays, outputs[0])))
+
+    def _raised(self, case: Case, arrays: Arrays, errors: dict[Side, str]) -> Outcome:
+        if self.space.lengths and self.pair.reference in errors and case.sample is None:
+            # A model may count on its longest item filling the batch, which a lone one need not.
+            full = self.space.arrays(replace(case, is_padded=False))
+            if self.space.batch_size(arrays) == 1 and not all(map(same_bits, arrays, full)):
+                return self._run(replace(case, is_padded=False))
+        gaps = [
+            Gap(f"the {self.pair.role_of(side)} raised", problem=f"{error}; the other side returns")
+            for side, error in errors.items()
+        ]
+        return Outcome(case, Check.RAISING, gaps if len(errors) == 1 else [], errors=errors)
+
+    def _settle(self, arrays: Arrays, outputs: list[Outputs]) -> list[Outputs]:
+        """What can be learned only once both sides have run. It gives their outputs under that."""
+        pair = self.pair
+        self.unreadable = pair.skip_unreadable()
+        if self.options.training:
+            pair.hooks = [fixed_dropout(pair.sides, arrays, bool(self.space.lengths))]
+        if self.unreadable or pair.hooks:
+            outputs = [side.run(arrays, pair.mode()) for side in pair.sides]
+        pair.settle_output_orders(outputs[0], outputs[1], self.options.output_axes)
+        if pair.port.convention.output_orders:
+            outputs[1] = pair.port.run(arrays, pair.mode())
+        if self.space.lengths:
+            self.framing = Framing(pair, self.space, arrays)
+        return outputs
+
+    def _later_checks(
+        self, case: Case, arrays: Arrays, outputs: list[Outputs]
+    ) -> Iterator[tuple[Check, list[Gap]]]:
+        if any(item.isolated for item in self.space.lengths) and not case.earlier:
+            for side, own in zip(self.pair.sides, outputs, strict=True):
+                yield from (
+                    (Check.PADDING, gaps) for gaps in self._against_itself(side, arrays, own)
+                )
+        if not case.is_thorough:
+            return
+        if self.options.training:
+            self.statistics = self.statistics or StatisticsCheck(self.pair, self._first_arrays())
+            yield Check.STATISTICS, self.statistics.gaps(arrays)
+        if self.options.gradients:
+            try:
+                self.gradients = self.gradients or GradientCheck(self.pair, self._first_arrays())
+                real = self.framing.real(arrays, outputs[0], strictly=True) if self.framing else {}
+                yield Check.GRADIENTS, self.gradients.gaps(arrays, real)
+            except ModelError as error:
+                raise ValueError(
+                    f"a side cannot take gradients ({error}); leave them out"
+                ) from error
+
+    def _against_itself(self, side: Side, arrays: Arrays, outputs: Outputs) -> Iterator[list[Gap]]:
+        assert self.framing is not None
+        yield self.framing.count_gaps(side, arrays, outputs)
+        # In training, batch norm mixes the items by design.
+        yield [] if self.options.training else self.framing.leak_gaps(side, arrays)
+
+    def _shared_defects(self, case: Case, arrays: Arrays, outputs: Outputs) -> Iterator[str]:
+        """The two sides agree here, so whatever is wrong with the reference is wrong with both."""
+        if self.framing is None or any(item.isolated for item in self.space.lengths):
+            return
+        if self.framing.count_gaps(self.pair.reference, arrays, outputs):
+            yield "Both sides return lengths that are not always the number of real frames."
+        if case.is_thorough and not self.options.training:
+            if not worst(self.framing.leak_gaps(self.pair.reference, arrays)).ok:
+                yield (
+                    "Both sides let padding in: an item in a padded batch differs from itself "
+                    "alone. Lengths(isolated=True) makes that a failure."
+                )
+
+    def _first_arrays(self) -> Arrays:
+        assert self.settled_on is not None
+        return self.space.arrays(self.settled_on)

@@ -1,0 +1,1 @@
+"""The built-in twins: loading, converting and exporting them, and their properties."""

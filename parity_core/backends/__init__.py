@@ -1,0 +1,15 @@
+"""One backend for each kind of side. All framework dispatch and every private API lies here."""
+
+from typing import Any
+
+from parity_core.backends.live import LiveSide
+from parity_core.side import Convention, Side
+
+
+def side_for(
+    model: Any, convention: Convention | None = None, training: bool | None = None
+) -> Side:
+    """`training=None` runs a model in the mode that it is in."""
+    if not callable(model):
+        raise TypeError(f"expected a model, layer or function, got {type(model).__name__}")
+    return LiveSide(model, convention or Convention(), training)

@@ -1,0 +1,145 @@
+"""What a backend for a live framework provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from parity_core.arrays import Array
+from parity_core.backends.interception import Interception
+from parity_core.errors import ModelError
+from parity_core.layers import Layer, Weight
+from parity_core.operations import Tensors
+
+# (layer, proceed, args, kwargs) -> output, where proceed(*args, **kwargs) runs the layer.
+LayerHandler = Callable[[Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+# Puts a value back, and says whether it had changed. The argument asks for a full comparison.
+Restorer = Callable[[bool], bool]
+# Runs a model. It gives (output, weights) for each term of a loss, and the tensors to ask about.
+Forward = Callable[[], tuple[list[tuple[Any, Array]], Tensors]]
+
+
+class Framework(ABC):
+    name: str
+    # Between the parts of a layer's path.
+    separator: str
+
+    @abstractmethod
+    def is_tensor(self, value: object) -> bool: ...
+    @abstractmethod
+    def is_variable(self, value: object) -> bool: ...
+    @abstractmethod
+    def to_numpy(self, tensor: Any, copy: bool = True) -> Array: ...
+    @abstractmethod
+    def to_tensor(self, array: Array, like: Any = None) -> Any:
+        """A copy, on the device of `like`."""
+
+    @abstractmethod
+    def dtype_name(self, tensor: Any) -> str: ...
+    @abstractmethod
+    def with_values(self, tensor: Any, array: Array) -> Any: ...
+    @abstractmethod
+    def is_view(self, result: Any, operands: Tensors) -> bool: ...
+    @abstractmethod
+    def assign(self, variable: Any, array: Array) -> None: ...
+    @abstractmethod
+    def is_trainable(self, variable: Any) -> bool: ...
+    @abstractmethod
+    def restorer(self, tensor: Any, may_copy: bool) -> Restorer | None:
+        """For a tensor that a run may write to. Without `may_copy`, it spends no memory."""
+
+    @abstractmethod
+    def is_layer(self, value: object) -> bool: ...
+    @abstractmethod
+    def is_built(self, layer: Any) -> bool: ...
+    @abstractmethod
+    def is_stock(self, layer: Any) -> bool: ...
+    @abstractmethod
+    def is_part(self, layer: Any, parent: Any) -> bool:
+        """Whether users think of `layer` as the inside of `parent`, and not as a layer."""
+
+    @abstractmethod
+    def own_name(self, layer: Any) -> str:
+        """What a layer is called where it has no parent."""
+
+    @abstractmethod
+    def children(self, layer: Any) -> list[tuple[str, tuple[str, ...], Any]]:
+        """(name, attributes that lead to it, sublayer)"""
+
+    @abstractmethod
+    def own_weights(self, layer: Any, path: str) -> list[Weight]: ...
+    @abstractmethod
+    def describe(self, layer: Layer) -> None:
+        """Fill in its kind, settings and units."""
+
+    @abstractmethod
+    def attribute_tables(self, layer: Any) -> list[tuple[dict[str, Any], frozenset[str]]]:
+        """The dicts in which a run may leave state, each with the keys that are not state."""
+
+    @abstractmethod
+    def signature_of(self, layer: Any) -> Callable[..., Any]:
+        """The method that takes a layer's inputs."""
+
+    @abstractmethod
+    def call(
+        self, layer: Any, args: list[Any], kwargs: dict[str, Any], training: bool | None
+    ) -> Any: ...
+    @abstractmethod
+    def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
+        """The keywords that put an outermost layer in that mode."""
+
+    @abstractmethod
+    def prepared(self, layers: Sequence[Any], training: bool | None) -> AbstractContextManager[Any]:
+        """For one run: the mode, true float32, and no gradients unless asked for."""
+
+    @abstractmethod
+    def each_layer_call(
+        self, handler: LayerHandler, on_built: Callable[[Any], None]
+    ) -> AbstractContextManager[Any]: ...
+    @abstractmethod
+    def each_operation(
+        self, interception: Interception, weights: Sequence[Weight]
+    ) -> AbstractContextManager[Any]: ...
+    @abstractmethod
+    def watch(self, tensor: Any) -> None:
+        """Inside `gradients`, follow what is computed from `tensor`."""
+
+    @abstractmethod
+    def gradients(self, forward: Forward) -> list[Array | None]: ...
+
+    def speed_ups(self, layers: Sequence[Any]) -> list[tuple[Any, str, Any]]:
+        """(layer, attribute, value) to set in runs that nothing watches. No result may change."""
+        return []
+
+    def declares_half(self, layer: Any) -> bool:
+        """Whether a layer is set to compute in half precision, whatever its weights are."""
+        return False
+
+    def error_kind(self, error: BaseException) -> type[ModelError]:
+        return ModelError
+
+
+@contextmanager
+def attribute_set(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Shadow an attribute for a while, unseen by either framework's attribute tracking."""
+    table = vars(owner)
+    had, before = name in table, table.get(name)
+    table[name] = value
+    try:
+        yield
+    finally:
+        if had:
+            table[name] = before
+        else:
+            table.pop(name, None)
+
+
+@contextmanager
+def replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Put `wrap(original)` in the place of a class's or module's own function for a while."""
+    original = vars(owner)[name]
+    setattr(owner, name, wrap(original))
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)

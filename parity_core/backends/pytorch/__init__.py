@@ -1,0 +1,5 @@
+"""PyTorch."""
+
+from parity_core.backends.pytorch.framework import PyTorch
+
+FRAMEWORK = PyTorch()

@@ -1,0 +1,134 @@
+"""torch functions that are run as several steps, so that hooks see inside them."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from parity_core.backends.interception import Interception
+from parity_core.backends.pytorch.signatures import Call
+
+Steps = Callable[[], Any]
+# How many trailing axes share one draw.
+_DROPOUTS = {"dropout": 0, "dropout1d": 1, "dropout2d": 2, "dropout3d": 3}
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+# What SELU tends to, far below zero.
+_SELU_LIMIT = -1.7580993408473766
+
+
+def steps_of(name: str, call: Call, interception: Interception) -> Steps | None:
+    if name in _DROPOUTS or name == "alpha_dropout":
+        return _dropout(name, call, interception)
+    if name in _HELD:
+        return _held_draw(name, call, interception)
+    if name == "multi_head_attention_forward":
+        return partial(_undispatched(call.function), *call.args, **call.kwargs)
+    if name == "scaled_dot_product_attention":
+        named = call.named()
+        if interception.is_detailed or named["dropout_p"]:
+            return partial(_attention, **named)
+    if name in RECURRENT and not call.kwargs:
+        is_packed = isinstance(call.args[1], Tensor) and not call.args[1].is_floating_point()
+        if call.args[4 + is_packed] > 1:
+            return partial(_layer_by_layer, call.function, call.args, is_packed)
+    return None
+
+
+def _dropout(name: str, call: Call, interception: Interception) -> Steps | None:
+    named, x = call.named(), call.tensors[0]
+    rate = named["p"]
+    if not (rate and named.get("training", named.get("train"))):
+        return lambda: x
+    if name == "alpha_dropout":
+        gain = ((1 - rate) * (1 + rate * _SELU_LIMIT**2)) ** -0.5
+        held = interception.holds_draw(tuple(x.shape))
+        return (lambda: gain * (x - _SELU_LIMIT * rate)) if held else None
+    # Only dropout2d takes a tensor of rank 3 for a batch.
+    shared = min(_DROPOUTS[name], x.ndim - 2) if name == "dropout2d" else _DROPOUTS[name]
+    factors = interception.dropout(
+        rate, x.numel(), math.prod(x.shape[: x.ndim - shared]), lambda: x.float().numpy(force=True)
+    )
+    if factors is None:
+        return None
+
+    def steps() -> Tensor:
+        y = x * factors[0] + x.relu() * (factors[1] - factors[0])
+        return x.copy_(y) if named.get("inplace") else y
+
+    return steps
+
+
+def _probability(named: dict[str, Any]) -> Any:
+    chance = named["p"] if "p" in named else next(iter(named.values()))
+    return chance >= 0.5
+
+
+# The value at which each kind of draw is held: the median, or half a deviation above the mean.
+_HELD: dict[str, Callable[[dict[str, Any]], Any]] = {
+    **dict.fromkeys(("rand", "rand_like", "randn", "randn_like"), lambda named: 0.5),
+    "uniform": lambda named: (named.get("from", 0) + named.get("to", 1)) / 2,
+    "normal": lambda named: named.get("mean", 0) + named.get("std", 1) / 2,
+    "bernoulli": _probability,
+}
+
+
+def _held_draw(name: str, call: Call, interception: Interception) -> Steps | None:
+    if not interception.watches_randomness:
+        return None
+    value = _HELD[name](call.named())
+    drawn = call.function(*call.args, **call.kwargs)
+    if interception.holds_draw(tuple(drawn.shape)):
+        return lambda: drawn.copy_(torch.as_tensor(value))
+    return lambda: drawn
+
+
+@cache
+def _undispatched(function: Any) -> Callable[..., Any]:
+    """A copy that runs its own body, where the original would hand itself to the mode again."""
+    names = function.__globals__ | {"has_torch_function": lambda operands: False}
+    return FunctionType(function.__code__, names, argdefs=function.__defaults__)
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    if enable_gqa:
+        key, value = (t.repeat_interleave(query.shape[-3] // t.shape[-3], -3) for t in (key, value))
+    scores = query @ key.transpose(-2, -1) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        scores = scores.masked_fill(~attn_mask, -math.inf)
+    elif attn_mask is not None:
+        scores = scores + attn_mask
+    weights = scores.softmax(-1)
+    if attn_mask is not None and (is_blind := (scores == -math.inf).all(-1, keepdim=True)).any():
+        weights = weights.masked_fill(is_blind, 0)
+    return functional.dropout(weights, dropout_p) @ value
+
+
+def _layer_by_layer(function: Any, args: Any, is_packed: bool) -> tuple[Tensor, ...]:
+    x, *sizes = args[: 1 + is_packed]
+    states, weights, has_biases, depth, rate, training, both_ways, *rest = args[1 + is_packed :]
+    each, ways = len(weights) // depth, 1 + both_ways
+    finals = []
+    for index in range(depth):
+        rows = slice(index * ways, (index + 1) * ways)
+        state = states[rows] if isinstance(states, Tensor) else [part[rows] for part in states]
+        own = weights[index * each : (index + 1) * each]
+        x = functional.dropout(x, rate, training) if index else x
+        x, *final = function(x, *sizes, state, own, has_biases, 1, 0.0, training, both_ways, *rest)
+        finals.append(final)
+    return (x, *(torch.cat(parts) for parts in zip(*finals, strict=True)))

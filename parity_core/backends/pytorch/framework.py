@@ -1,0 +1,237 @@
+"""torch's tensors and modules."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.modules.lazy import LazyModuleMixin
+
+from parity_core.arrays import Array, numpy_dtype
+from parity_core.backends.framework import (
+    Forward,
+    Framework,
+    LayerHandler,
+    Restorer,
+    attribute_set,
+    replaced,
+)
+from parity_core.backends.interception import Interception
+from parity_core.backends.pytorch import layers, operations
+from parity_core.backends.pytorch.tf32 import without_tf32
+from parity_core.errors import ModelError, TooFewValues, model_error
+from parity_core.layers import Layer, Weight
+from parity_core.operations import Tensors
+
+# State up to this size is compared after each run: a write through `.data` leaves no other sign.
+_SMALL = 65_536
+_MODULES_OWN = frozenset(vars(nn.Module())) - {"training"}
+_ONE_VALUE_CHECKS = [
+    vars(nn.functional)[name].__code__ for name in ("_verify_batch_size", "_verify_spatial_size")
+]
+
+
+class PyTorch(Framework):
+    name, separator = "torch", "."
+
+    def is_tensor(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def is_variable(self, value: object) -> bool:
+        return isinstance(value, nn.Parameter)
+
+    def to_numpy(self, tensor: Any, copy: bool = True) -> Array:
+        if tensor.layout != torch.strided:
+            tensor = tensor.to_dense()
+        if tensor.dtype == torch.bfloat16:
+            array = tensor.detach().cpu().view(torch.int16).numpy().view(numpy_dtype("bfloat16"))
+        else:
+            array = tensor.numpy(force=True)
+        return array.copy() if copy else array
+
+    def to_tensor(self, array: Array, like: Any = None) -> Any:
+        copy = np.array(array, order="C")
+        if array.dtype.name == "bfloat16":
+            tensor = torch.from_numpy(copy.view(np.int16)).view(torch.bfloat16)
+        else:
+            tensor = torch.from_numpy(copy)
+        return tensor if like is None else tensor.to(like.device)
+
+    def dtype_name(self, tensor: Any) -> str:
+        return _dtype_name(tensor.dtype)
+
+    def with_values(self, tensor: Any, array: Array) -> Any:
+        changed = tensor.clone()
+        changed.data.copy_(self.to_tensor(array))
+        return changed
+
+    def is_view(self, result: Any, operands: Tensors) -> bool:
+        return operations.storage_of(result) in map(operations.storage_of, operands)
+
+    def assign(self, variable: Any, array: Array) -> None:
+        variable.data.copy_(self.to_tensor(array))
+
+    def is_trainable(self, variable: Any) -> bool:
+        return variable.requires_grad
+
+    def restorer(self, tensor: Any, may_copy: bool) -> Restorer | None:
+        if tensor.is_meta or tensor.layout != torch.strided or tensor.is_inference():
+            return None
+        found = tensor.data
+        before = found.clone() if may_copy else None
+        version = tensor._version
+        is_watched = found.numel() <= _SMALL and not tensor.requires_grad
+
+        def restore(thoroughly: bool) -> bool:
+            nonlocal version
+            changed = tensor.data_ptr() != found.data_ptr()
+            if changed:
+                tensor.data = found
+            is_suspect = thoroughly or is_watched or version != tensor._version
+            version = tensor._version
+            if is_suspect and before is not None and not torch.equal(found, before):
+                found.copy_(before)
+                return True
+            return changed
+
+        return restore
+
+    def is_layer(self, value: object) -> bool:
+        return isinstance(value, nn.Module)
+
+    def is_built(self, layer: Any) -> bool:
+        return not (isinstance(layer, LazyModuleMixin) and layer.has_uninitialized_params())
+
+    def is_stock(self, layer: Any) -> bool:
+        return _is_stock(type(layer))
+
+    def is_part(self, layer: Any, parent: Any) -> bool:
+        parts = getattr(parent, "parametrizations", None)
+        return isinstance(parts, nn.Module) and any(layer is part for part in parts.modules())
+
+    def own_name(self, layer: Any) -> str:
+        return ""
+
+    def children(self, layer: Any) -> list[tuple[str, tuple[str, ...], Any]]:
+        return [(name, (name,), child) for name, child in layer.named_children()]
+
+    def own_weights(self, layer: Any, path: str) -> list[Weight]:
+        unsaved = getattr(layer, "_non_persistent_buffers_set", ())
+        named = [*layer._parameters.items(), *layer._buffers.items()]
+        return [
+            Weight(f"{path}.{name}".lstrip("."), tensor, self, name not in unsaved)
+            for name, tensor in named
+            if tensor is not None and tensor.is_floating_point()
+        ]
+
+    def describe(self, layer: Layer) -> None:
+        layers.describe(layer)
+
+    def attribute_tables(self, layer: Any) -> list[tuple[dict[str, Any], frozenset[str]]]:
+        if isinstance(layer, torch.jit.ScriptModule):
+            return []
+        return [
+            (vars(layer), _MODULES_OWN),
+            (layer._buffers, frozenset()),
+            (layer._parameters, frozenset()),
+        ]
+
+    def signature_of(self, layer: Any) -> Callable[..., Any]:
+        return layer.forward
+
+    def call(
+        self, layer: Any, args: list[Any], kwargs: dict[str, Any], training: bool | None
+    ) -> Any:
+        return layer(*args, **kwargs)
+
+    def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
+        return kwargs
+
+    @contextmanager
+    def prepared(self, layers: Sequence[Any], training: bool | None) -> Iterator[None]:
+        with ExitStack() as undo:
+            undo.enter_context(without_tf32())
+            undo.enter_context(torch.no_grad())
+            # The fused path calls no layer, and zeroes padding that the usual path does not.
+            attention = torch.backends.mha
+            undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
+            attention.set_fastpath_enabled(False)
+            for layer in layers:
+                if training is not None and layer.training != training:
+                    undo.enter_context(attribute_set(layer, "training", training))
+            yield
+
+    def each_layer_call(
+        self, handler: LayerHandler, on_built: Callable[[Any], None]
+    ) -> AbstractContextManager[Any]:
+        def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+            def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+                if torch.compiler.is_compiling():
+                    return original(layer, *args, **kwargs)
+                if not self.is_built(layer):
+                    layer._infer_parameters(layer, args, kwargs)
+                    on_built(layer)
+                return handler(layer, partial(original, layer), args, kwargs)
+
+            return call
+
+        return replaced(nn.Module, "__call__", wrap)
+
+    @contextmanager
+    def each_operation(
+        self, interception: Interception, weights: Sequence[Weight]
+    ) -> Iterator[None]:
+        with ExitStack() as undo:
+            if "torch._dynamo" in sys.modules:
+                undo.enter_context(torch.compiler.set_stance("force_eager"))
+            if interception.is_wide:
+                undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
+            undo.enter_context(operations.Watching(interception, self))
+            yield
+
+    def watch(self, tensor: Any) -> None:
+        if not tensor.requires_grad:
+            tensor.requires_grad_()
+
+    def gradients(self, forward: Forward) -> list[Array | None]:
+        with torch.enable_grad():
+            terms, sources = forward()
+            loss: Any = sum((y * self.to_tensor(weights, y)).sum() for y, weights in terms)
+            if not (sources and getattr(loss, "requires_grad", False)):
+                return [None] * len(sources)
+            try:  # Unlike backward(), this leaves every .grad as it is.
+                found = torch.autograd.grad(loss, list(sources), allow_unused=True)
+            except RuntimeError as error:
+                raise model_error(error) from error
+        return [None if each is None else self.to_numpy(each, copy=False) for each in found]
+
+    def error_kind(self, error: BaseException) -> type[ModelError]:
+        codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+        return TooFewValues if any(code in _ONE_VALUE_CHECKS for code in codes) else ModelError
+
+
+@cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@cache
+def _is_stock(layer_class: type[nn.Module]) -> bool:
+    composed = (
+        nn.Sequential,
+        nn.Transformer,
+        nn.TransformerEncoder,
+        nn.TransformerDecoder,
+        nn.TransformerEncoderLayer,
+        nn.TransformerDecoderLayer,
+    )
+    module = getattr(inspect.getattr_static(layer_class, "forward"), "__module__", None) or ""
+    is_container = module == nn.Module.__module__ or issubclass(layer_class, composed)
+    return module.startswith("torch.nn.") and not is_container

@@ -1,0 +1,185 @@
+"""Each call of a torch function, as an operation."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _functorch
+from torch.overrides import TorchFunctionMode
+
+from parity_core.backends.interception import Interception
+from parity_core.backends.pytorch import composites
+from parity_core.backends.pytorch.signatures import Call, name_of
+from parity_core.operations import WHOLE_RUN, Converter, Effect, LayerCall, Operation, Tensors
+
+_NAMES = {
+    Effect.MOVES: """T mT H mH data real imag t transpose permute swapaxes swapdims movedim moveaxis
+        view view_as reshape reshape_as flatten unflatten squeeze unsqueeze contiguous clone detach
+        expand expand_as broadcast_to broadcast_tensors repeat repeat_interleave tile narrow select
+        slice getitem setitem index index_select gather take_along_dim embedding split chunk unbind
+        split_with_sizes tensor_split cat concat concatenate stack hstack vstack flip roll pad
+        constant_pad_nd unfold pixel_shuffle pixel_unshuffle channel_shuffle alias copy write to cpu
+        cuda type type_as float double half bfloat16 long int bool _to_copy as_tensor
+        _unsafe_view _pack_padded_sequence _pad_packed_sequence""",
+    Effect.RANKS: "argmax argmin argsort sort topk kthvalue median mode max min",
+    Effect.ROUNDS: "floor ceil round trunc sign frac floor_divide floordiv remainder fmod mod",
+    Effect.DRAWS: """rand rand_like randn randn_like randint randint_like randperm bernoulli normal
+        uniform multinomial poisson exponential dropout dropout1d dropout2d dropout3d alpha_dropout
+        feature_dropout feature_alpha_dropout gumbel_softmax""",
+}
+_EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
+# These only ask about a tensor, or take its values out of torch.
+_QUERIES = frozenset(
+    """size dim ndimension numel nelement len stride storage_offset is_contiguous is_floating_point
+    is_complex element_size data_ptr untyped_storage get_device item tolist numpy array index_of
+    format repr hash iter deepcopy requires_grad backward register_hook retain_grad
+    _set_grad_enabled""".split()  # noqa: SIM905
+)
+_UNCHECKED = (*composites.RECURRENT, "as_strided", "write", "embedding_bag", "ctc_loss")
+_VIEWING_ATTRIBUTES = frozenset(("T", "mT", "H", "mH", "data", "real", "imag"))
+_WIDER = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
+_WIDER[torch.complex64] = torch.complex128
+_CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
+
+
+def storage_of(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
+
+
+class Watching(TorchFunctionMode):
+    def __init__(self, interception: Interception, converter: Converter) -> None:
+        super().__init__()
+        self.interception, self.converter = interception, converter
+        # By storage: the tensors written to, and how many of those writes each tensor has seen.
+        self._writes: dict[int, list[Tensor]] = {}
+        self._seen: dict[int, int] = {}
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, interception = kwargs or {}, self.interception
+        name, is_in_place, is_attribute = name_of(function)
+        is_query = name in _QUERIES or (is_attribute and name not in _VIEWING_ATTRIBUTES)
+        # Under vmap, a tensor has no values of its own to show.
+        if is_query or not interception.is_on or _functorch.peek_interpreter_stack() is not None:
+            result = function(*args, **kwargs)
+            # A model that asks must not learn that it is widened, or it might pick another epsilon.
+            is_disguised = name == "dtype" and interception.is_on and interception.is_wide
+            return torch.float32 if is_disguised and result == torch.float64 else result
+        call = Call(function, args, kwargs)
+        if steps := composites.steps_of(name, call, interception):
+            with self:
+                return steps()
+        if interception.is_detailed:
+            self._show_writes(call.tensors)
+        results = self._dispatch(name, call, is_in_place)
+        if interception.is_detailed:
+            self._note(results, is_in_place)
+        return call.with_results(results)
+
+    def _dispatch(self, name: str, call: Call, is_in_place: bool) -> Tensors:
+        raised: list[Exception] = []
+        effect = _EFFECTS.get(name, Effect.COMPUTES)
+        if name in ("max", "min") and len(call.args) + len(call.kwargs) == len(call.tensors):
+            effect = Effect.COMPUTES  # With no axis, it returns no positions.
+        operation = Operation(
+            name,
+            effect,
+            call.tensors,
+            self.converter,
+            partial(_run, call, raised),
+            partial(_widened, call, raised, effect, is_in_place),
+            call.signature,
+            self.interception.call,
+            checks_operands=not (name.startswith("_") or name in _UNCHECKED),
+        )
+        return self.interception.dispatch(operation, raised)
+
+    def _note(self, results: Tensors, is_in_place: bool) -> None:
+        for tensor in results:
+            if is_in_place:
+                self._writes.setdefault(storage_of(tensor), []).append(tensor)
+            self._seen[id(tensor)] = len(self._writes.get(storage_of(tensor), ()))
+
+    def _show_writes(self, operands: Tensors) -> None:
+        """A write through one view changes the others, which no call shows."""
+        for tensor in operands if self._writes else ():
+            writes = self._writes.get(storage_of(tensor), [])
+            for written in writes[self._seen.get(id(tensor), 0) :]:
+                self._dispatch(
+                    "write", Call(_writing(tensor, written), (tensor, written), {}), False
+                )
+            self._seen[id(tensor)] = len(writes)
+
+
+def _writing(whole: Tensor, part: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    places = [(t.shape, t.stride(), t.storage_offset()) for t in (whole, part)]
+    size = whole.untyped_storage().nbytes() // whole.element_size()
+
+    def write(old: Tensor, new: Tensor) -> Tensor:
+        if old is whole:
+            return whole
+        memory = old.new_zeros(size)
+        for tensor, place in zip((old, new), places, strict=True):
+            memory.as_strided(*place).copy_(tensor)
+        return memory.as_strided(*places[0])
+
+    return write
+
+
+def _run(
+    call: Call, raised: list[Exception], operands: Tensors, changes: Mapping[str, Any]
+) -> Tensors:
+    try:
+        return call.run(operands, changes)
+    except Exception as error:
+        raised.append(error)
+        raise
+
+
+def _widened(
+    call: Call,
+    raised: list[Exception],
+    effect: Effect,
+    is_in_place: bool,
+    operands: Tensors,
+    scope: LayerCall | None,
+) -> Tensors:
+    types = {tensor.dtype for tensor in operands}
+    is_whole = scope is WHOLE_RUN
+    if not is_whole and (
+        effect is Effect.MOVES
+        or is_in_place
+        or torch.float32 not in types
+        or not types.isdisjoint((torch.float16, torch.bfloat16, torch.float64))
+        or torch.is_autocast_enabled(operands[0].device.type)
+    ):
+        return _run(call, raised, operands, {})
+    if is_in_place:  # It must write where it was told to.
+        dtype = operands[0].dtype
+        given = [
+            t.to(dtype) if t.is_floating_point() and dtype.is_floating_point else t
+            for t in operands
+        ]
+    elif effect is Effect.MOVES and (len(types) == 1 or torch.float64 not in types):
+        given = list(operands)
+    else:
+        given = [t.to(_WIDER[t.dtype]) if t.dtype in _WIDER else t for t in operands]
+    if call.function in _CASTS:
+        return call.adopt(given[0].double())
+    changes = {}
+    if call.function is torch.nn.functional.rms_norm and call.signature().arguments["eps"] is None:
+        changes["eps"] = torch.finfo(torch.float32).eps  # By default it follows the type.
+    try:
+        results = call.run(given, changes, _WIDER)
+    except Exception as error:
+        raised.append(error)
+        raise
+    if call.function in (torch.nn.functional.batch_norm, torch.nn.functional.instance_norm):
+        for name, tensor, wide in zip(call.signature().operands, operands, given, strict=True):
+            if name.startswith("running_") and wide is not tensor:
+                tensor.data.copy_(wide)
+    narrower = {} if is_whole else {torch.float64: torch.float32, torch.complex128: torch.complex64}
+    return [tensor.to(narrower.get(tensor.dtype, tensor.dtype)) for tensor in results]

@@ -1,0 +1,37 @@
+"""GPUs may round float32 products to 10 bits, each framework in other places.
+
+torch has two sets of switches for this. Reading an older one raises if a newer one contradicts it,
+and a newer one that has been set no longer follows its parent. So only what is on is touched.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import torch
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    backends: Any = torch.backends
+    with ExitStack() as undo:
+
+        def switch_off(*settings: Any) -> None:
+            for setting in settings:
+                if setting.fp32_precision not in ("none", "ieee"):
+                    undo.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                    setting.fp32_precision = "ieee"
+
+        switch_off(backends, backends.cudnn)
+        with suppress(RuntimeError):  # The user has set the newer switch, which comes next.
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                for setting in (backends.cuda.matmul, backends.mkldnn.matmul):
+                    undo.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                undo.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        switch_off(backends.cuda.matmul, backends.mkldnn.matmul)
+        if torch.cuda.is_initialized():  # cuDNN's are on by default, and follow their parent.
+            undo.callback(setattr, backends.cudnn, "fp32_precision", backends.cudnn.fp32_precision)
+            backends.cudnn.fp32_precision = "ieee"
+            switch_off(backends.cudnn.conv, backends.cudnn.rnn)
+        yield

@@ -1,0 +1,274 @@
+"""Each eager TensorFlow op, as an operation.
+
+Every generated op wrapper tries a fast path in C, and falls back to `execute.execute` with its
+inputs converted and its attributes listed. Refusing the first sends them all through the second.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core, execute
+from tensorflow.python.framework import op_def_registry, ops
+from tensorflow.python.ops import nn_ops
+
+from parity_core.backends.framework import replaced
+from parity_core.backends.interception import Interception
+from parity_core.operations import (
+    WHOLE_RUN,
+    Converter,
+    Effect,
+    LayerCall,
+    Operation,
+    Signature,
+    Tensors,
+)
+
+_NAMES = {
+    Effect.MOVES: """Identity IdentityN StopGradient EnsureShape Reshape Transpose ExpandDims Squeeze
+        StridedSlice Slice Split SplitV Unpack Pack ConcatV2 Tile BroadcastTo Pad PadV2 MirrorPad
+        ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd Cast DepthToSpace SpaceToDepth
+        SpaceToBatchND BatchToSpaceND ReadVariableOp""",
+    Effect.RANKS: "ArgMax ArgMin TopKV2 NthElement",
+    Effect.ROUNDS: "Floor Ceil Round Rint Sign FloorDiv FloorMod",
+    Effect.DRAWS: """RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal RandomShuffle
+        Multinomial StatelessRandomUniform StatelessRandomUniformV2 StatelessRandomUniformIntV2
+        StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormalV2 StatelessShuffle
+        StatelessMultinomial StatelessRandomBinomial""",
+}
+_EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
+# These are known to check their operands, as the moves do.
+_CHECKED = frozenset(
+    """Add AddV2 AddN Sub Mul RealDiv DivNoNan FloorDiv FloorMod Pow Maximum Minimum SquaredDifference
+    Neg Abs Square Sqrt Rsqrt Exp Log Log1p Erf Erfc Sin Cos Tanh Sigmoid Softplus Relu Relu6 Elu Selu
+    LeakyRelu Softmax LogSoftmax Less LessEqual Greater GreaterEqual Equal NotEqual LogicalNot
+    LogicalAnd LogicalOr Select SelectV2 ZerosLike OnesLike ClipByValue Sum Mean Max Min Cumsum ArgMax
+    BiasAdd MatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv2D DepthwiseConv2dNative MaxPool AvgPool
+    MatrixBandPart""".split()  # noqa: SIM905
+)
+# These only ask about a tensor.
+_QUERIES = frozenset(("Shape", "ShapeN", "Size", "Rank", "Assert", "BroadcastArgs"))
+_NOT_NUMBERS = (tf.resource, tf.variant, tf.string)
+_WIDER = {
+    tf.float16: tf.float64,
+    tf.bfloat16: tf.float64,
+    tf.float32: tf.float64,
+    tf.complex64: tf.complex128,
+}
+# The attribute in which a rounded result carries (scope, its float64 value).
+_DIGITS = "_parity_digits"
+_run_op = execute.execute
+
+
+def storage_of(tensor: Any) -> Any:
+    """The tf.Variable behind a Keras 3 variable. Anything else is its own."""
+    return tensor if isinstance(tensor, tf.Tensor | tf.Variable) else tensor._value
+
+
+@contextmanager
+def watching(
+    interception: Interception, converter: Converter, variables: Sequence[Any]
+) -> Iterator[None]:
+    by_handle = {id(storage_of(variable).handle): variable for variable in variables}
+
+    def dispatch(
+        name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
+    ) -> Tensors:
+        op = _Op(name, count, inputs, attributes)
+        effect = _EFFECTS.get(name, Effect.COMPUTES)
+        operation = Operation(
+            name,
+            effect,
+            inputs,
+            converter,
+            op.run,
+            op.widened,
+            op.signature,
+            interception.call,
+            reads,
+            checks_operands=name in _CHECKED or (effect is Effect.MOVES and "Batch" not in name),
+        )
+        return interception.dispatch(operation, op.raised)
+
+    def read(handle: Any, dtype: Any) -> Tensors:
+        return dispatch(
+            "ReadVariableOp", 1, [handle], {"dtype": dtype}, by_handle.get(id(handle), handle)
+        )
+
+    def slow_path(
+        op_name: bytes, num_outputs: int, inputs: Any, attrs: Any, ctx: Any, name: Any = None
+    ) -> Any:
+        kind = op_name.decode() if isinstance(op_name, bytes) else op_name
+        if (
+            not interception.is_on
+            or kind in _QUERIES
+            or not all(isinstance(t, ops.EagerTensor) for t in inputs)
+        ):
+            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
+        attributes = dict(zip(attrs[::2], attrs[1::2], strict=True)) if attrs else {}
+        if kind == "ReadVariableOp":
+            return read(inputs[0], attributes["dtype"])
+        if kind == "ResourceGather":
+            axis, dtype = attributes["batch_dims"], attributes["dtype"]
+            types = {"Tparams": dtype, "Tindices": attributes["Tindices"], "Taxis": tf.int32}
+            operands = [*read(inputs[0], dtype), inputs[1], tf.constant(axis)]
+            return dispatch("GatherV2", 1, operands, {"batch_dims": axis, **types})
+        if (
+            _definition(kind) is None
+            or any(t.dtype in _NOT_NUMBERS for t in inputs)
+            or _makes_no_numbers(kind)
+        ):
+            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
+        results = list(dispatch(kind, num_outputs, list(inputs), attributes))
+        if (
+            _EFFECTS.get(kind) is Effect.DRAWS
+            and results[0].dtype.is_floating
+            and kind != "StatelessRandomBinomial"
+        ):
+            if interception.holds_draw(tuple(results[0].shape)):
+                return [tf.constant(0.5, results[0].dtype, results[0].shape)]
+        return results
+
+    def wrap_fast_path(original: Callable[..., Any]) -> Callable[..., Any]:
+        def fast_path(*args: Any) -> Any:
+            if interception.is_on:
+                raise core._FallbackException
+            return original(*args)
+
+        return fast_path
+
+    def wrap_dropout(original: Callable[..., Any]) -> Callable[..., Any]:
+        def dropout(x: Any, rate: Any, noise_shape: Any, *args: Any, **kwargs: Any) -> Any:
+            if not (interception.is_on and tf.executing_eagerly() and float(rate)):
+                return original(x, rate, noise_shape, *args, **kwargs)
+            x = tf.convert_to_tensor(x)
+            shape = x.shape if noise_shape is None else noise_shape
+            sizes = zip(list(shape)[::-1], x.shape[::-1], strict=False)
+            draws = math.prod(int(own if size is None else size) for size, own in sizes)
+            if factors := interception.dropout(float(rate), math.prod(x.shape), draws, x.numpy):
+                return x * factors[0] + tf.nn.relu(x) * (factors[1] - factors[0])
+            return original(x, rate, noise_shape, *args, **kwargs)
+
+        return dropout
+
+    with ExitStack() as undo:
+        undo.enter_context(replaced(pywrap_tfe, "TFE_Py_FastPathExecute", wrap_fast_path))
+        undo.enter_context(replaced(execute, "execute", lambda original: slow_path))
+        undo.enter_context(replaced(nn_ops, "_dropout", wrap_dropout))
+        yield
+
+
+@cache
+def _definition(name: str) -> Any:
+    """None for the call of a graph function."""
+    return op_def_registry.get(name)
+
+
+@cache
+def _makes_no_numbers(name: str) -> bool:
+    return any(
+        tf.as_dtype(out.type) in _NOT_NUMBERS for out in _definition(name).output_arg if out.type
+    )
+
+
+@cache
+def _type_attributes(name: str) -> frozenset[str]:
+    return frozenset(each.name for each in _definition(name).attr if each.type == "type")
+
+
+def run_op(
+    name: str, count: int, inputs: Tensors, attributes: Mapping[str, Any], through: Any = None
+) -> list[Any]:
+    flat = tuple(item for pair in attributes.items() for item in pair)
+    return (through or _run_op)(
+        name.encode(), count, list(inputs), flat or None, context.context(), None
+    ) or []
+
+
+def _cast(tensor: Any, dtype: Any) -> Any:
+    if tensor.dtype == dtype:
+        return tensor
+    types = {
+        "SrcT": tensor.dtype.as_datatype_enum,
+        "DstT": dtype.as_datatype_enum,
+        "Truncate": False,
+    }
+    return run_op("Cast", 1, [tensor], types)[0]
+
+
+class _Op:
+    def __init__(self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any]) -> None:
+        self.name, self.count, self.attributes = name, count, attributes
+        self.dtypes = [tensor.dtype for tensor in inputs]
+        self.raised: list[Exception] = []
+
+    def run(self, operands: Tensors, changes: Mapping[str, Any]) -> Tensors:
+        encoded = {n: v.encode() if isinstance(v, str) else v for n, v in changes.items()}
+        try:
+            return run_op(self.name, self.count, operands, self.attributes | encoded)
+        except Exception as error:
+            self.raised.append(error)
+            raise
+
+    def widened(self, operands: Tensors, scope: LayerCall | None) -> Tensors:
+        """The model keeps its own types, or Keras would cast them back. The float64 value of a
+        result travels beside it."""
+        is_replay = [tensor.dtype for tensor in operands] != self.dtypes
+        digits = [getattr(tensor, _DIGITS, (None, tensor)) for tensor in operands]
+        given = [
+            wide if held is scope is not None else t
+            for t, (held, wide) in zip(operands, digits, strict=True)
+        ]
+        types = {
+            n: tf.as_dtype(v)
+            for n, v in self.attributes.items()
+            if n in _type_attributes(self.name)
+        }
+        has_digits = is_replay or any(a is not b for a, b in zip(given, operands, strict=True))
+        is_half = any(dtype in (tf.float16, tf.bfloat16) for dtype in types.values())
+        is_plain = _EFFECTS.get(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
+        if (
+            is_plain
+            or (is_half and scope is not WHOLE_RUN)
+            or _WIDER.keys().isdisjoint(types.values())
+        ):
+            return self.run(list(map(_cast, operands, self.dtypes)), {})
+        wider = {
+            name: _WIDER[dtype].as_datatype_enum for name, dtype in types.items() if dtype in _WIDER
+        }
+        try:
+            wide = [_cast(tensor, _WIDER.get(tensor.dtype, tensor.dtype)) for tensor in given]
+            results = run_op(self.name, self.count, wide, self.attributes | wider)
+        except tf.errors.OpError:  # It has no float64 kernel.
+            return self.run(list(map(_cast, operands, self.dtypes)), {})
+        if is_replay:
+            return results
+        outputs, rounded = _definition(self.name).output_arg, []
+        for index, result in enumerate(results):
+            output = outputs[min(index, len(outputs) - 1)]
+            rounded.append(_cast(result, types.get(output.type_attr, result.dtype)))
+            if rounded[-1] is not result:
+                setattr(rounded[-1], _DIGITS, (scope, result))
+        return rounded
+
+    def signature(self) -> Signature:
+        definition = _definition(self.name)
+        names = [
+            each.name
+            for each in definition.input_arg
+            for _ in range(self.attributes.get(each.number_attr, 1))
+        ]
+        hidden = {
+            *_type_attributes(self.name),
+            *(each.number_attr for each in definition.input_arg),
+        }
+        arguments = {
+            name: value.decode() if isinstance(value, bytes) else value
+            for name, value in self.attributes.items()
+            if name not in hidden
+        }
+        return Signature((names + names[-1:] * len(self.dtypes))[: len(self.dtypes)], arguments)

@@ -1,0 +1,36 @@
+"""The ways in which a side gives no result."""
+
+import re
+import traceback
+
+from parity_core.source_lines import is_users
+
+
+class ModelError(Exception):
+    """The user's model raised. Any other exception is a fault of ours, and is not caught."""
+
+
+class TooFewValues(ModelError):
+    """A norm in training mode got one value. torch refuses it; Keras returns the offset."""
+
+
+class Unsupported(Exception):
+    """The side lacks a capability, or has no answer for these arrays."""
+
+
+class WrongBackend(RuntimeError):
+    """Keras is not running on TensorFlow."""
+
+
+def summary_of(error: BaseException) -> str:
+    """One line. Keras puts the real message in the middle of its own, in terminal bold."""
+    text = re.sub(r"\x1b\[\d+m|Exception encountered when calling .*", "", str(error))
+    text = re.split(r"\n(?:Call a|A)rguments received by", text)[0]
+    return f"{type(error).__name__}: {' '.join(text.split())[:240]}"
+
+
+def model_error(error: BaseException, kind: type[ModelError] = ModelError) -> ModelError:
+    """`error` in one line, with the last line of the user's own that led to it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [f" (at {f.f_code.co_filename}:{n})" for f, n in frames if is_users(f.f_code)]
+    return kind(summary_of(error) + "".join(lines[-1:]))

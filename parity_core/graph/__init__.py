@@ -1,0 +1,1 @@
+"""A recorded run, the alignment of two runs, and patches."""

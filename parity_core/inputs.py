@@ -1,0 +1,94 @@
+"""How a user describes what a pair takes."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+VALUE_LIMIT = 250_000_000
+
+
+class Input:
+    """One input of a pair. Keywords are its axes in order, under any names: an int is fixed, and
+    a pair is an inclusive range. Inputs that use the same name share that axis."""
+
+    def __init__(self, /, **axes: int | tuple[int, int]) -> None:
+        self.axes = {name: _as_range(name, size) for name, size in axes.items()}
+        self.vocabulary: int | None = None
+        self.bounds: tuple[float, float] | None = None
+        self.order_in_port: tuple[int, ...] = tuple(range(len(axes)))
+        self.keywords: tuple[str | None, str | None] = (None, None)
+        if (largest := math.prod(high for _, high in self.axes.values())) > VALUE_LIMIT:
+            raise ValueError(
+                f"this Input has up to {largest:,} values, over the memory limit of "
+                f"{VALUE_LIMIT:,} (1 GB); lower the upper ends of its ranges"
+            )
+
+    def tokens(self, vocabulary: int) -> "Input":
+        """Integers from 0 to `vocabulary` - 1, in place of floats."""
+        return self._with(vocabulary=_as_range("the vocabulary", vocabulary)[0])
+
+    def within(self, low: float, high: float) -> "Input":
+        """Floats from `low` to `high`, for a model that is defined only there."""
+        if not -math.inf < low < high < math.inf:
+            raise ValueError(f"within() needs finite bounds with low < high, got {low}, {high}")
+        return self._with(bounds=(low, high))
+
+    def port_order(self, *names: str) -> "Input":
+        """The order in which the port wants these axes, such as NHWC against NCHW."""
+        if sorted(names) != sorted(self.axes):
+            raise ValueError(f"port_order must list each of {', '.join(self.axes)} once")
+        return self._with(order_in_port=tuple(list(self.axes).index(name) for name in names))
+
+    def keyword(self, reference: str | None, port: str | None) -> "Input":
+        """Pass it by these keywords. None passes it by position on that side."""
+        return self._with(keywords=(reference, port))
+
+    def _with(self, **changes: Any) -> "Input":
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """An input of true lengths along the axis `time`, one for each item along `batch`.
+
+    Padding holds random values, or `padding` for a model that relies on a certain value there.
+    With `isolated`, a side that lets padding in fails, even if the other side does the same.
+    """
+
+    batch: str = "batch"
+    time: str = "time"
+    padding: float | None = None
+    keywords: tuple[str | None, str | None] = (None, None)
+    isolated: bool = False
+    # Set by `as_mask`: the name of its type, and its value at real positions.
+    mask: tuple[str, bool] | None = None
+
+    def keyword(self, reference: str | None, port: str | None) -> "Lengths":
+        """Pass it by these keywords. None passes it by position on that side."""
+        return replace(self, keywords=(reference, port))
+
+    def as_mask(self, dtype: Any = "int64", real: int | bool = 1) -> "Lengths":
+        """A (batch, time) mask in place of the lengths: `real` at real positions, and the other
+        of 0 and 1 at padding. `dtype` may be NumPy's, torch's or TensorFlow's."""
+        name = dtype if isinstance(dtype, type) else getattr(dtype, "name", str(dtype))
+        name = np.dtype(name.removeprefix("torch.") if isinstance(name, str) else name).name
+        if real not in (0, 1):
+            raise ValueError(f"real must be 1 or 0, or True or False; got {real!r}")
+        return replace(self, mask=(name, bool(real)))
+
+
+def _as_range(name: str, size: Any) -> tuple[int, int]:
+    ends = tuple(size) if isinstance(size, tuple | list) else (size, size)
+    whole = all(isinstance(end, Integral) and not isinstance(end, bool) for end in ends)
+    if len(ends) != 2 or not whole or not 1 <= ends[0] <= ends[1]:
+        raise ValueError(
+            f"{name} must be an int of at least 1, or (low, high) with 1 <= low <= high; "
+            f"got {size!r}"
+        )
+    return int(ends[0]), int(ends[1])

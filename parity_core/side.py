@@ -1,0 +1,140 @@
+"""One side of a pair, as a function from arrays to named arrays. What else it can do, it says."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from parity_core import nesting
+from parity_core.arrays import Array, Arrays, Outputs
+from parity_core.errors import Unsupported
+from parity_core.graph.nodes import Graph
+from parity_core.layers import Layer, Weight
+from parity_core.operations import Hook
+from parity_core.rounding import FLOAT32, Precision, Rounding
+
+Order = tuple[int, ...]
+# (the name of an output, its values) -> the weights of the loss, sum(weights * output)
+Cotangent = Callable[[str, Array], Array]
+
+
+class Capability(Enum):
+    TRACE = auto()  # `trace` shows the operations of a run.
+    PATCH = auto()  # A traced operation can run again, on other values.
+    WIDEN = auto()  # `run` takes a rounding, and so can compute in float64.
+    DIFFERENTIATE = auto()  # `gradients` and `influences`
+    TRAIN = auto()  # It has a training mode, and state that a step can change.
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How one run is made. `earlier` are calls before it, whose state carries over."""
+
+    rounding: Rounding | None = None
+    earlier: Sequence[Arrays] = ()
+    hooks: Sequence[Hook] = ()
+
+
+PLAIN = Mode()
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """Of inputs by position, and of weights by key. Where none arrives, there is no entry."""
+
+    inputs: dict[int, Array]
+    weights: dict[int, Array]
+
+
+@dataclass
+class Convention:
+    """How a side's inputs and outputs differ from the reference's, which is all callers see."""
+
+    keywords: Sequence[str | None] = ()
+    input_orders: Mapping[int, Order] = field(default_factory=dict)
+    output_orders: dict[str, Order] = field(default_factory=dict)
+    output_names: dict[str, str] = field(default_factory=dict)
+    skipped: set[nesting.Path] = field(default_factory=set)
+
+    def inputs(self, arrays: Arrays) -> list[Array]:
+        return [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
+
+    def input_back(self, index: int, array: Array) -> Array:
+        return array.transpose(np.argsort(self.input_orders.get(index, range(array.ndim))))
+
+    def named(self, found: Mapping[nesting.Path, Any]) -> dict[str, Any]:
+        named = nesting.named(found, self.skipped)
+        return {self.output_names.get(name, name): leaf for name, leaf in named.items()}
+
+    def output_order(self, name: str, rank: int) -> Order:
+        order = self.output_orders.get(name, ())
+        return order if len(order) == rank else tuple(range(rank))
+
+    def outputs(self, found: Mapping[nesting.Path, Array]) -> Outputs:
+        return {n: y.transpose(self.output_order(n, y.ndim)) for n, y in self.named(found).items()}
+
+
+class Side(ABC):
+    """Every run starts from the state in which the model was found, and leaves it so.
+
+    A run raises `ModelError` if the model does, and `Unsupported` if it cannot be made.
+    """
+
+    capabilities: frozenset[Capability] = frozenset()
+    # The type of float that it takes, and the precision that it declares.
+    dtype: np.dtype[Any] = np.dtype(np.float32)
+    precision: Precision = FLOAT32
+    # The path that stands for the model's own code, outside all of its layers.
+    own_name: str = ""
+
+    def __init__(self, convention: Convention) -> None:
+        self.convention = convention
+        # The outputs met so far that are no tensors, with the names of their types.
+        self.unreadable: dict[nesting.Path, str] = {}
+        # The layers in which the last run left state, before that was put back.
+        self.changed_layers: list[str] = []
+
+    def run(self, arrays: Arrays, mode: Mode = PLAIN) -> Outputs:
+        return self.convention.outputs(self.run_raw(arrays, mode))
+
+    @abstractmethod
+    def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> dict[nesting.Path, Array]:
+        """The outputs in the side's own nesting and axis order."""
+
+    @abstractmethod
+    def usage(self) -> str:
+        """How the model is called, and what it takes."""
+
+    def can(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+    def layers(self) -> list[Layer]:
+        """Parents first."""
+        return []
+
+    def weights(self) -> list[Weight]:
+        found = {w.key: w for layer in reversed(self.layers()) for w in reversed(layer.weights)}
+        return list(found.values())[::-1]
+
+    def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
+        """If the model raises, the graph ends there and holds the error."""
+        raise Unsupported("it cannot be traced")
+
+    def gradients(self, arrays: Arrays, cotangent: Cotangent, mode: Mode = PLAIN) -> Gradients:
+        raise Unsupported("it has no gradients")
+
+    def influences(
+        self, arrays: Arrays, cotangent: Cotangent, mode: Mode = PLAIN
+    ) -> dict[str, float]:
+        """For each layer that runs, the norm of its output times the loss's gradient there."""
+        raise Unsupported("it has no gradients")
+
+    def state_after(self, arrays: Arrays, weights: Sequence[Weight], mode: Mode) -> list[Array]:
+        """What a run leaves in these weights, before they are put back."""
+        raise Unsupported("it has no state")
+
+    def close(self) -> None:  # noqa: B027
+        """Put back all that any run has changed."""

@@ -1,0 +1,83 @@
+"""Which line of the user's own code an operation comes from."""
+
+import ast
+import inspect
+import sys
+import sysconfig
+import textwrap
+from functools import lru_cache
+from pathlib import Path, PurePath
+from types import CodeType, FrameType
+
+_OURS = str(Path(__file__).parent)
+_OUR_CALLERS = tuple(str(Path(_OURS).with_name(n)) for n in ("layerparity", "weight_transfer"))
+_FRAMEWORKS = {"torch", "tensorflow", "keras", "tf_keras", "numpy", "einops", "optree", "wrapt"}
+_STANDARD = sysconfig.get_path("stdlib")
+
+
+def is_users(code: CodeType) -> bool:
+    return is_users_file(code.co_filename)
+
+
+@lru_cache(maxsize=4096)
+def is_users_file(file: str) -> bool:
+    """Model libraries such as transformers count as the user's: the model's code is there."""
+    parts = PurePath(file).parts
+    for folder in ("site-packages", "dist-packages"):
+        if folder in parts[:-1]:
+            package = parts[parts.index(folder) + 1]
+            return package not in _FRAMEWORKS and not _is_ours(file)
+    return not (file.startswith((_STANDARD, "<frozen", "<eval_with_key>")) or _is_ours(file))
+
+
+def _is_ours(file: str) -> bool:
+    return any(PurePath(file).is_relative_to(folder) for folder in (_OURS, *_OUR_CALLERS))
+
+
+def current_lines(outermost: CodeType) -> tuple[str, ...]:
+    """The user's lines now running, innermost first, as far out as the function `outermost`."""
+    lines = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code is not outermost:
+        if is_users(frame.f_code):
+            lines.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+        frame = frame.f_back
+    return tuple(lines)
+
+
+def constructor_line(owner: object, attribute: str, made: str, index: int = 0) -> str | None:
+    """Where `owner`'s class builds the `index`th object of class `made` in its `attribute`."""
+    for base in type(owner).__mro__:
+        tree, file, offset = _parsed(base)
+        for statement in ast.walk(tree):
+            if isinstance(statement, ast.Assign) and (value := _assigned(statement, attribute)):
+                calls = [node for node in ast.walk(value) if _calls(node, made)]
+                lines = sorted(getattr(call, "lineno", 0) for call in calls) or [value.lineno]
+                return f"{file}:{offset + lines[index % len(lines)]}"
+    return None
+
+
+@lru_cache(maxsize=256)
+def _parsed(owner: type) -> tuple[ast.AST, str, int]:
+    try:
+        file = inspect.getfile(owner.__init__)  # type: ignore[misc]
+        lines, first = inspect.getsourcelines(owner.__init__)  # type: ignore[misc]
+        if is_users_file(file):
+            return ast.parse(textwrap.dedent("".join(lines))), file, first - 1
+    except (OSError, TypeError, SyntaxError):  # Built in, or typed at a prompt.
+        pass
+    return ast.Pass(), "", 0
+
+
+def _assigned(statement: ast.Assign, attribute: str) -> ast.expr | None:
+    for target in statement.targets:
+        for position, each in enumerate(getattr(target, "elts", [target])):
+            if isinstance(each, ast.Attribute) and each.attr == attribute:
+                is_unpacked = each is not target and isinstance(statement.value, ast.Tuple)
+                return statement.value.elts[position] if is_unpacked else statement.value  # type: ignore[attr-defined]
+    return None
+
+
+def _calls(node: ast.AST, name: str) -> bool:
+    function = node.func if isinstance(node, ast.Call) else None
+    return name in (getattr(function, "attr", None), getattr(function, "id", None))

@@ -1,0 +1,228 @@
+"""All the cases that a list of inputs allows, and the arrays of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from parity_core.arrays import Array, Arrays, is_float
+from parity_core.backends.loaded import is_tensor, to_numpy
+from parity_core.inputs import Input, Lengths
+from parity_core.side import Convention
+
+Shape = dict[str, int]
+ENDS_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Case:
+    """Drawn from `shape`, `scale` and `seed`, unless it is one of the user's own samples."""
+
+    shape: Shape
+    scale: float | None = 1.0
+    seed: int = 0
+    sample: Arrays | None = None
+    # An input's position, and the ids that fill it over and over.
+    tokens: tuple[int, tuple[int, ...]] | None = None
+    # The axis along which a middle stretch and the end are zero.
+    silent: str | None = None
+    # How many calls on other values come before it, with their state kept.
+    earlier: int = 0
+    is_padded: bool = True
+    # Whether the costly checks run too: gradients, statistics, and each side against itself.
+    is_thorough: bool = False
+
+    @property
+    def size(self) -> float:
+        return float(np.prod([float(n) for name, n in self.shape.items() if name != "sample"]))
+
+
+class Space:
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        for item in inputs:
+            if not (isinstance(item, Input | Lengths) or is_tensor(item)):
+                raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
+        self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in inputs]
+        self.dtype: np.dtype[Any] = np.dtype(np.float32)
+        self.drawn = [item for item in inputs if isinstance(item, Input)]
+        self.ranges: dict[str, tuple[int, int]] = {}
+        for item in self.drawn:
+            for name, ends in item.axes.items():
+                if self.ranges.setdefault(name, ends) != ends:
+                    raise ValueError(
+                        f"{name} is {self.ranges[name]} in one Input and {ends} in another; "
+                        "give a shared axis one range, or give the two axes different names"
+                    )
+        self.lengths = [item for item in inputs if isinstance(item, Lengths)]
+        for axis in (axis for item in self.lengths for axis in (item.batch, item.time)):
+            if axis not in self.ranges:
+                raise ValueError(
+                    f"Lengths needs an axis named {axis!r}; name one so, or pass your own names "
+                    "as Lengths(batch=..., time=...)"
+                )
+
+    @property
+    def is_scaled(self) -> bool:
+        return any(not (item.vocabulary or item.bounds) for item in self.drawn)
+
+    def conventions(self) -> tuple[Convention, Convention]:
+        """How the reference and the port take these inputs."""
+        pairs = [getattr(item, "keywords", (None, None)) for item in self.inputs if self.drawn]
+        orders = {i: x.order_in_port for i, x in enumerate(self.inputs) if isinstance(x, Input)}
+        return Convention([p[0] for p in pairs]), Convention([p[1] for p in pairs], orders)
+
+    def roomy_shape(self) -> Shape:
+        """Small, but with room for every layer to mix, and no two axes of one size."""
+        shape, taken = {}, {low for low, high in self.ranges.values() if low == high}
+        for name, (low, high) in self.ranges.items():
+            wanted = min((low + high + 1) // 2, 4 * low + 7) if high > 8 else min(low + 1, high)
+            near = [
+                n for n in (wanted, wanted + 1, wanted + 2, wanted - 1) if max(low, 2) <= n <= high
+            ]
+            shape[name] = next((size for size in near if size not in taken), wanted)
+            taken.add(shape[name])
+        return shape
+
+    def sample_case(self, index: int, sample: Any) -> Case:
+        arrays = [self._cast(x) for x in (sample if isinstance(sample, tuple | list) else [sample])]
+        if self.drawn and len(arrays) != len(self.inputs):
+            raise ValueError(f"sample {index} needs {len(self.inputs)} arrays, one for each input")
+        shape = {"sample": index}
+        for item, array in zip(self.inputs, arrays, strict=False):
+            shape |= zip(item.axes if isinstance(item, Input) else (), array.shape, strict=False)
+        if not self.drawn:
+            shape |= {f"axis{axis}": size for axis, size in enumerate(arrays[0].shape)}
+        return Case(shape, None, sample=arrays, is_thorough=True)
+
+    def arrays(self, case: Case) -> Arrays:
+        if case.sample is not None:
+            return case.sample
+        rng = np.random.default_rng([case.seed, *case.shape.values()])
+        arrays = [self._draw(item, case, rng) for item in self.inputs]
+        if case.tokens:
+            arrays[case.tokens[0]] = np.resize(case.tokens[1], arrays[case.tokens[0]].shape)
+        lengths = {(item.batch, item.time): self._lengths(item, case, rng) for item in self.lengths}
+        for index, given in enumerate(self.inputs):
+            if isinstance(given, Lengths):
+                drawn = lengths[given.batch, given.time]
+                arrays[index] = encoded(given, drawn, case.shape[given.time])
+                self._fill_padding(arrays, given, drawn, case)
+        return arrays
+
+    def earlier_calls(self, case: Case) -> list[Arrays]:
+        return [self.arrays(replace(case, seed=case.seed + 1 + n)) for n in range(case.earlier)]
+
+    def real_positions(self, arrays: Arrays, item: int) -> dict[str, Array]:
+        """For each axis that has lengths: where along it this item is real."""
+        sizes = {
+            name: size
+            for given, array in zip(self.inputs, arrays, strict=True)
+            for name, size in zip(getattr(given, "axes", ()), array.shape, strict=False)
+        }
+        return {
+            given.time: np.flatnonzero(array[item].astype(bool) == given.mask[1])
+            if given.mask
+            else np.arange(min(int(array[item]), sizes[given.time]))
+            for given, array in zip(self.inputs, arrays, strict=True)
+            if isinstance(given, Lengths)
+        }
+
+    def batch_size(self, arrays: Arrays) -> int:
+        pairs = zip(self.inputs, arrays, strict=True)
+        return next(len(array) for given, array in pairs if isinstance(given, Lengths))
+
+    def alone(self, arrays: Arrays, items: list[int], positions: dict[str, Array]) -> Arrays:
+        """A batch of only `items` and `positions`, which wrap around, with no padding."""
+        picked = []
+        for given, array in zip(self.inputs, arrays, strict=True):
+            if isinstance(given, Lengths):
+                size = len(positions[given.time])
+                array = encoded(given, np.full(len(items), size), size).astype(array.dtype)
+            for axis, name in enumerate(given.axes if isinstance(given, Input) else ()):
+                if name == self.lengths[0].batch:
+                    array = array.take(items, axis)
+                elif name in positions:
+                    array = array.take(positions[name], axis, mode="wrap")
+            picked.append(array)
+        return picked
+
+    def redrawn(self, arrays: Arrays) -> Arrays:
+        """Other values of the same kind, to see whether an output depends on them at all."""
+        rng = np.random.default_rng(0)
+        kept = [isinstance(item, Lengths) for item in self.inputs] + [False] * len(arrays)
+        return [
+            array if keep or not array.size else _resampled(array, rng)
+            for array, keep in zip(arrays, kept, strict=False)
+        ]
+
+    def shortest(self, lengths: Lengths) -> int:
+        low, high = self.ranges[lengths.time]
+        return low if low < high else (high + 1) // 2
+
+    def _lengths(self, item: Lengths, case: Case, rng: np.random.Generator) -> Array:
+        batch, time = case.shape[item.batch], case.shape[item.time]
+        low = self.shortest(item) if case.is_padded and not case.tokens else time
+        lengths = rng.integers(low, max(time, low + 1), batch)
+        # A batch is padded to its longest item. If all batches are of one, half are padded anyway.
+        if self.ranges[item.batch][1] > 1 or (time + case.seed) % 2:
+            lengths[rng.integers(batch)] = time
+        return lengths
+
+    def _fill_padding(self, arrays: Arrays, given: Lengths, lengths: Array, case: Case) -> None:
+        for item, array in zip(self.inputs, arrays, strict=True):
+            if isinstance(item, Input) and {given.batch, given.time} <= set(item.axes):
+                is_zero = case.silent == given.time and _allows_zero(item)
+                value = 0 if given.padding is None and is_zero else given.padding
+                places = dict(zip(item.axes, np.indices(array.shape, sparse=True), strict=True))
+                if value is not None:
+                    past = places[given.time] >= lengths[places[given.batch]]
+                    array[np.broadcast_to(past, array.shape)] = value
+
+    def _draw(self, item: Any, case: Case, rng: np.random.Generator) -> Array:
+        if not isinstance(item, Input):
+            return np.zeros(0) if isinstance(item, Lengths) else self._cast(item)
+        shape = [case.shape[name] for name in item.axes]
+        if item.vocabulary:
+            # Special tokens, and rows that a resized table lost, lie at the two ends.
+            ends = rng.choice([0, 0, 1, 2, 3, -2, -1, -1], shape) % item.vocabulary
+            anywhere = rng.integers(item.vocabulary, size=shape)
+            array = np.where(rng.random(shape) < ENDS_SHARE, ends, anywhere)
+        elif item.bounds:
+            array = rng.uniform(*item.bounds, shape).astype(self.dtype)
+        else:
+            array = (rng.standard_normal(shape, np.float32) * (case.scale or 1)).astype(self.dtype)
+        array = np.asarray(array)
+        if case.silent in item.axes and _allows_zero(item):
+            axis = list(item.axes).index(case.silent)
+            along, size = np.moveaxis(array, axis, 0), array.shape[axis]
+            if not (
+                item.vocabulary and (size == 1 or axis < array.ndim - 1)
+            ):  # Never a whole text.
+                along[size // 4 + 1 : size // 2 + 1 if size > 4 else 0] = along[size * 3 // 4 :] = 0
+        return array
+
+    def _cast(self, value: Any) -> Array:
+        array = to_numpy(value)
+        return array.astype(self.dtype) if is_float(array) else array
+
+
+def encoded(given: Lengths, lengths: Array, time: int) -> Array:
+    """The lengths as the model takes them."""
+    if not given.mask:
+        return lengths
+    dtype, real = given.mask
+    return ((np.arange(time) < lengths[:, None]) == real).astype(dtype)
+
+
+def _allows_zero(item: Input) -> bool:
+    return not item.bounds or item.bounds[0] <= 0 <= item.bounds[1]
+
+
+def _resampled(array: Array, rng: np.random.Generator) -> Array:
+    values = rng.choice(array.ravel(), array.shape)
+    if not is_float(array):
+        return values
+    # Halfway between two of its own values, which stays inside any bounds.
+    spread = (values + rng.choice(array.ravel(), array.shape)) / 2
+    return np.asarray(spread if array.size > 1 else array * 0.75, array.dtype)

@@ -1,0 +1,91 @@
+"""Signals and a full disk, while a command writes."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import RECORDINGS, python
+
+from layerparity.twins.converting import FORMATS
+
+CONVERT = ["convert", str(RECORDINGS / "parakeet" / "model"), "--force", "--no-verify"]
+
+# The signal comes right after a real step, inside code that swallows every exception.
+SIGNALLED = """
+import pathlib, signal, sys
+from layerparity.cli import main
+
+step, number = sys.argv.pop(1), int(sys.argv.pop(1))
+signal.signal(number, getattr(signal, sys.argv.pop(1)))
+real = getattr(pathlib.Path, step)
+
+def signalled(*arguments, **options):
+    real(*arguments, **options)
+    try:
+        signal.raise_signal(number)
+    except BaseException:
+        pass
+
+setattr(pathlib.Path, step, signalled)
+status = main()
+signal.raise_signal(number)
+sys.exit(status)
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "number", "before", "status"),
+    [
+        ("write_bytes", signal.SIGINT, "default_int_handler", 130),
+        ("write_bytes", signal.SIGTERM, "SIG_DFL", 143),
+        ("mkdir", signal.SIGHUP, "SIG_DFL", 129),
+        ("write_bytes", signal.SIGHUP, "SIG_IGN", 0),
+        ("replace", signal.SIGTERM, "SIG_DFL", 0),
+    ],
+)
+def test_the_status_tells_whether_it_wrote(step, number, before, status, tmp_path):
+    (old := tmp_path / "out.safetensors").write_text("old")
+    done = python("-c", SIGNALLED, step, int(number), before, *CONVERT, old)
+    assert (done.returncode, len(done.stderr.splitlines())) == (status, bool(status)), done.stderr
+    assert list(tmp_path.iterdir()) == [old] and (old.read_bytes() == b"old") == bool(status)
+
+
+def test_a_stopped_check_leaves_no_worker(tmp_path):
+    (tmp_path / "p.py").write_text(
+        "import os, signal\nprint(os.getpid(), flush=True)\nsignal.pause()"
+    )
+    command = [sys.executable, "-m", "layerparity", "check", "p.py:pair"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as check:
+        worker = int(check.stdout.readline())
+        check.terminate()
+    assert check.returncode == 143
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+
+
+# A limit on the size of files stands in for the disk.
+FULL_DISK = """
+import resource, sys
+from layerparity.cli import main
+
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+for name in {formats}:
+    destination = "out" if name == "savedmodel" else f"out.{{name}}"
+    print("status", main([*{convert}, destination, "--format", name]))
+"""
+
+
+def test_a_full_disk_in_every_format(tmp_path):
+    names = {"out" if name == "savedmodel" else f"out.{name}" for name in FORMATS}
+    for name in names:
+        (tmp_path / name).write_text("old")
+    done = python("-c", FULL_DISK.format(formats=list(FORMATS), convert=CONVERT), cwd=tmp_path)
+    assert done.stdout.count("status 2") == len(FORMATS), done.stderr
+    lines = done.stderr.splitlines()
+    assert ["free some space" in line for line in lines] == [True] * len(FORMATS), done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        names, "old"
+    )
