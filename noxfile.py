@@ -103,10 +103,17 @@ def runtimes(session: nox.Session) -> None:
     run(session, "layerparity", "check", "--runtime=all", *session.posargs)
 
 
+def with_transformers_4(session: nox.Session) -> Path:
+    """The last release with models in both frameworks."""
+    venv = layered(session, ROOT / ".nox" / "pairs")
+    run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
+    return venv
+
+
 @session_in_shared
 def bench(session: nox.Session) -> None:
-    """Measure speed and memory against plain baselines."""
-    run(session, "python", "-m", "benchmarks", *session.posargs)
+    """Measure speed, memory and the accuracy of diagnosis."""
+    run(session, "python", "-m", "benchmarks", *session.posargs, venv=with_transformers_4(session))
 
 
 def with_toolkits(session: nox.Session) -> Path:
@@ -146,8 +153,7 @@ def pretrained(session: nox.Session) -> None:
 @session_in_shared
 def pairs(session: nox.Session) -> None:
     """Check the TensorFlow and PyTorch twins that transformers 4.57 ships."""
-    venv = layered(session, ROOT / ".nox" / "pairs")
-    run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
+    venv = with_transformers_4(session)
     # It brings an older hub client, which lacks the plugin that the shared one announces.
     tests = (
         "--disable-plugin-autoload",

@@ -5,7 +5,16 @@ import platform
 import subprocess
 import sys
 
-PARTS = ("speed", "pairs", "large_pairs", "long_audio", "commands", "long_search")
+PARTS = (
+    "speed",
+    "pairs",
+    "large_pairs",
+    "long_audio",
+    "commands",
+    "long_search",
+    "slips",
+    "pretrained",
+)
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or PARTS

@@ -150,7 +150,8 @@ class Judge:
             may_jump |= isinstance(rounding, Shaken) and rounding.met_jumps
             before, left = left, sum(gap.differing for gap in gaps)
             is_hopeful = worst(gaps).ratio <= NEAR_MISS or (may_jump and left < before * 0.9)
-            if count > FEWEST_LOOKS and count % 2 == 0 and not is_hopeful:
+            is_far = was_widened and not may_jump and JUMP < worst(gaps).ratio < np.inf
+            if is_far or (count > FEWEST_LOOKS and count % 2 == 0 and not is_hopeful):
                 break
         if (
             self.precision is not FLOAT64

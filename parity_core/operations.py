@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, Protocol
 
 from parity_core.arrays import Array
@@ -63,6 +64,10 @@ class LayerCall:
 
     def lineage(self) -> list["LayerCall"]:
         """From the outermost call to this one."""
+        return self._lineage
+
+    @cached_property
+    def _lineage(self) -> list["LayerCall"]:
         return [*(self.parent.lineage() if self.parent else ()), self]
 
 

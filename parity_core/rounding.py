@@ -96,18 +96,22 @@ class Shaken(Rounding):
             operation = replace(operation, operands=operands)
         results = list(proceed(operation))
         for index, tensor in enumerate(results):
-            if convert.dtype_name(tensor) not in _FLOATS:
-                self.met_jumps |= operation.effect is not Effect.MOVES and any(
-                    convert.dtype_name(operand) in _FLOATS for operand in operation.operands
-                )
-            elif operation.reads is None and not convert.is_view(tensor, operation.operands):
+            is_real = convert.dtype_name(tensor) in _FLOATS
+            if operation.effect is Effect.ROUNDS or not (
+                is_real or operation.effect is Effect.MOVES
+            ):
+                self.met_jumps |= any(convert.dtype_name(t) in _FLOATS for t in operation.operands)
+            if (
+                is_real
+                and operation.reads is None
+                and not convert.is_view(tensor, operation.operands)
+            ):
                 values = convert.to_numpy(tensor, copy=False)
                 if self.precision.is_coarse:
                     values = self.precision.rounded(values, is_weight=False)
                 if self.look % 2 and values.dtype == np.float32:
                     values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
                 results[index] = convert.with_values(tensor, shaken(values, self.look))
-        self.met_jumps |= operation.effect is Effect.ROUNDS
         if operation.reads is None and not (
             operation.effect is Effect.MOVES
             and self._results.isdisjoint(map(id, operation.operands))

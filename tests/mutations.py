@@ -95,8 +95,13 @@ def replacements(node):
         case ast.Tuple(elts=[*items], ctx=ast.Load()):
             for i in range(len(items) - 1):
                 if ast.unparse(items[i]) != ast.unparse(items[i + 1]):
-                    yield ast.unparse(
-                        ast.Tuple([*items[:i], items[i + 1], items[i], *items[i + 2 :]])
+                    swapped = ", ".join(
+                        map(ast.unparse, [*items[:i], items[i + 1], items[i], *items[i + 2 :]])
+                    )
+                    yield (
+                        f"({swapped})"
+                        if ast.get_source_segment(SOURCE, node)[0] == "("
+                        else swapped
                     )
 
 
@@ -145,8 +150,8 @@ def correct():
 def report_with(slips):
     """None if the slips keep the port from running or from taking its weights, or change nothing."""
     reference, weights = correct()
-    port = port_with(slips)
     try:
+        port = port_with(slips)
         for time in (39, 80):
             port(np.ones((2, time, 20), "float32"), np.array([time, 9]))
         port.set_weights(weights)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from layerparity.diagnosis.findings import Branch
+from layerparity.diagnosis.findings import REFERENCE, Branch
 from layerparity.diagnosis.knobs import Knob, knobs_of
 from layerparity.diagnosis.operators import INVERTED, LEFT_OUT, other_operators
 from parity_core.arrays import Array
@@ -67,10 +67,11 @@ def find_cure(branch: Branch, likely: Sequence[float]) -> Cure | None:
                 next(n for n in region.nodes if value in n.inputs), "the mask", None, INVERTED
             )
     others = [(node, *other) for node in nodes for other in other_operators(node)]
-    # Leaving a mask out says more than the many ways in which to make it all true.
-    for node, new, change in sorted(
-        others, key=lambda o: not (o[1] == LEFT_OUT and o[0].outputs[0].is_signal)
-    ):
+    if (
+        branch.side == REFERENCE
+    ):  # That the port lacks a mask says more than how to make it all true.
+        others.sort(key=lambda other: not (other[1] == LEFT_OUT and other[0].outputs[0].is_signal))
+    for node, new, change in others:
         if branch.agrees(region.run({node: change})):
             return Cure(node, "the operation", node.name, new)
     return next(_exchanges(branch), None)

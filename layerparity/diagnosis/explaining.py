@@ -72,7 +72,7 @@ def _linear_fit(branch: Branch, with_offset: bool) -> tuple[float, float] | None
     if branch.wanted is None or branch.wanted.size < 2 + with_offset:
         return None
     x, y = (numbers(each).astype(np.float64) for each in (branch.region.array, branch.wanted))
-    usable = np.maximum(np.abs(x), np.abs(y)) < 1e4 * np.median(np.abs(y)) + 1e3
+    usable = np.minimum(np.abs(x), np.abs(y)) < 1e4 * np.median(np.abs(y)) + 1e3
     columns = np.stack([x[usable], np.full(usable.sum(), float(with_offset))], axis=1)
     factor, offset = np.linalg.lstsq(columns, y[usable], rcond=None)[0] if usable.any() else (0, 0)
     fits = abs(factor) > 1e-12 and branch.agrees(np.where(usable, x * factor + offset, y))
@@ -210,7 +210,11 @@ def _reordering(branches: Branches, cured: Finding | None) -> Finding | None:
     )
     by_cure = cured.culprits if cured else (None, None)
     return Finding(
-        "flatten-order", evidence, fix, [a or b for a, b in zip(by_cure, culprits, strict=True)]
+        "flatten-order",
+        evidence,
+        fix,
+        [a or b for a, b in zip(by_cure, culprits, strict=True)],
+        confirmed=any(culprits) or bool(cured),
     )
 
 
@@ -256,19 +260,17 @@ def _wiring(branches: Branches) -> Finding | None:
 
 
 def _origin(branch: Branch) -> str:
-    value = next(iter(branch.region.entering()))
+    value = branch.region.entering()[0]
     if value.node is None:
         return "the input" if value.origin is Origin.INPUT else "a constant"
-    call, user = value.node.call, branch.region.user
-    own = user.call.lineage() if user and user.call else []
-    for entered in reversed(own[1:]):
-        if call and entered not in call.lineage():
-            return (
-                f"the input of {entered.path}"
-                if not entered.is_stock
-                else f"the result of {call.path}"
-            )
-    return f"the result of {call.path if call and call.is_stock else value.node.name}"
+    made_in = value.node.call.lineage() if value.node.call else []
+    user = branch.region.user
+    entered = [c for c in (user.call.lineage() if user and user.call else []) if not c.is_stock]
+    if entered and entered[-1] not in made_in:
+        return f"the input of {entered[-1].path}"
+    return (
+        f"the result of {made_in[-1].path if made_in and made_in[-1].is_stock else value.node.name}"
+    )
 
 
 def _factor(branches: Branches, cured: Finding | None) -> Finding | None:
@@ -312,7 +314,7 @@ def _bias(branches: Branches) -> Finding | None:
 def _floor(branches: Branches) -> Finding:
     ours, theirs = (
         ", ".join(dict.fromkeys(described(b, node) for node in (b.computing or b.region.own)[:4]))
-        or "nothing"
+        or ("what cannot be seen" if b.is_closed else "nothing")
         for b in branches
     )
     shapes = [branch.region.array.shape for branch in branches]

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from layerparity.report import Cause, Fault
-from parity_core.arrays import Array, typical_size
+from parity_core.arrays import Array, is_float, typical_size
 from parity_core.graph.cuts import Cut
 from parity_core.graph.likeness import Content, misfit
-from parity_core.graph.nodes import Node
+from parity_core.graph.nodes import Node, Origin
 from parity_core.graph.regions import Region
 from parity_core.layers import Layer
 from parity_core.operations import LayerCall
@@ -18,6 +18,7 @@ from parity_core.pair import ROLES
 from parity_core.parting import Parting
 
 REFERENCE, PORT = 0, 1
+_MASKED = -5e3
 
 
 class Branch:
@@ -57,6 +58,8 @@ class Branch:
         if result is None or not result.size:
             return np.inf
         if self.wanted is not None and result.shape == self.wanted.shape:
+            if self._masks_differently:  # As with -inf against -1e9, which comes to the same.
+                return misfit(np.maximum(result, _MASKED), np.maximum(self.wanted, _MASKED))
             real = ... if self._real is None else self._real
             return misfit(result[real], self.wanted[real], self._typical)
         is_like = self.other_content.is_like(Content(result, self.tolerance))
@@ -66,6 +69,13 @@ class Branch:
             else np.inf
         )
 
+    @cached_property
+    def _masks_differently(self) -> bool:
+        both = (self.region.array, self.wanted)
+        if not all(each is not None and is_float(each) and (each < _MASKED).any() for each in both):
+            return False
+        return not np.array_equal(*(each < _MASKED for each in both))  # type: ignore[operator]
+
     def agrees(self, result: Array | None) -> bool:
         """A faint fault is within the tolerance of many things, so most of it must be gone."""
         return self.misfit(result) <= min(self.tolerance, self.error / 4)
@@ -73,6 +83,11 @@ class Branch:
     @cached_property
     def error(self) -> float:
         return self.misfit(self.region.array) or np.inf
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the value comes from outside the framework, so that its making cannot be seen."""
+        return self.region.result.origin is Origin.CONSTANT and self.region.result.varies
 
     def layer(self, call: LayerCall | None) -> Layer | None:
         return self._layers.get(call.path) if call else None

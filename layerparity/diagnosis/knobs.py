@@ -62,7 +62,7 @@ _NOT_NUMBERS = (
     "norm_type",
 )
 # Where a whole number stands for a real one.
-_REAL = ("other", "value", "exponent", "min", "max", "fill_value", "min_val", "max_val", "alpha")
+_REAL = ("other", "value", "exponent", "min", "max", "fill_value", "min_val", "max_val")
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,11 @@ def in_words(value: Any) -> str:
 
 
 def _call(name: str, arguments: dict[str, Any]) -> str:
-    kept = ((n, v) for n, v in arguments.items() if n not in _IDLE and v is not None)
+    kept = (
+        (n, v)
+        for n, v in arguments.items()
+        if n not in _IDLE and v is not None and (n, v) != ("alpha", 1)
+    )
     return f"{name}({', '.join(('' if n.isdigit() else f'{n}=') + in_words(v) for n, v in kept)})"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from layerparity.diagnosis.findings import PORT, REFERENCE, Branch, Branches, Finding, Located
 from layerparity.diagnosis.listing import steps_of
 from layerparity.report import Fault
-from parity_core.graph.nodes import Node, Origin, Value
+from parity_core.graph.nodes import Node, Value
 from parity_core.operations import LOOKUPS, LayerCall
 from parity_core.parting import Parting
 from parity_core.side import Side
@@ -56,14 +56,28 @@ def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
             and other.is_known
             and finding.culprits[1 - side]
             and not finding.culprits[side]
-            and _is_spread(branch)
+            and (
+                _is_spread(branch) or finding.culprits[1 - side] not in branches[1 - side].computing
+            )
         ):
             places[side] = _opposite(parting, branches, side, other)
+    own, culprit = places[REFERENCE], finding.culprits[PORT]
+    if own and culprit and culprit not in branches[PORT].computing and finding.cause != "wiring":
+        # Far back, as in a length, the reference may be mended by chance somewhere nearer.
+        opposite = _opposite(parting, branches, REFERENCE, places[PORT])
+        is_elsewhere = (
+            own.node
+            and own.node in branches[REFERENCE].computing
+            and not culprit.outputs[0].is_signal
+        )
+        places[REFERENCE] = (
+            opposite if is_elsewhere and not (culprit.call and culprit.call.is_stock) else own
+        )
+    if finding.cause == "wiring":  # What a stock layer is fed is up to its caller.
+        places = [_fed_from(place, branch) for place, branch in zip(places, branches, strict=True)]
     ours, theirs = (place or Place(None, None, is_known=False) for place in places)
     if not finding.confirmed and not (ours.is_known and theirs.is_known):
-        is_narrow = (
-            ours.is_known and _is_closed(branches[PORT]) and ours.call and ours.call.is_stock
-        )
+        is_narrow = ours.is_known and branches[PORT].is_closed and ours.call and ours.call.is_stock
         if not is_narrow:
             ours = theirs = Place(None, ours.node, is_known=False)
             fix = "check a smaller part of each side, to narrow it down"
@@ -150,10 +164,11 @@ def _built_at(side: Side, call: LayerCall | None) -> str | None:
     return None
 
 
-def _is_closed(branch: Branch) -> bool:
-    """Whether the value comes from outside the framework, so that its making cannot be seen."""
-    result = branch.region.result
-    return result.origin is Origin.CONSTANT and result.varies
+def _fed_from(place: Place | None, branch: Branch) -> Place | None:
+    source = branch.region.entering()[0].node
+    if place and place.call and place.call.is_stock and not (source and source.call is place.call):
+        return Place(place.call.parent, place.node)
+    return place
 
 
 def _is_spread(branch: Branch) -> bool:
@@ -172,7 +187,7 @@ def _own_place(branch: Branch, culprit: Node | None, other: Branch) -> Place | N
         and other.region.result.is_signal
         and not (branch.region.result.varies or branch.is_shared)
     )
-    if _is_closed(branch) or is_outside:
+    if branch.is_closed or is_outside:
         return Place(None, None, is_known=False)
     if not nodes:
         user = branch.region.user
@@ -226,7 +241,7 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
         wanted = _shared_within(parting, 1 - side, target, shared)
         candidates = {
             c
-            for node in nearby
+            for node in (*nearby, *region.own)
             if node.call
             for c in node.call.lineage()
             if c.is_stock <= target.is_stock
@@ -237,8 +252,20 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
             return len(own & wanted) / max(len(own | wanted), 1), len(candidate.lineage())
 
         best = max(candidates, key=likeness, default=None)
+        if other and other.node and not other.node.outputs[0].is_signal:  # It may lie far back.
+            everywhere = (each for each, _ in parting.graphs[side].returned if not each.is_stock)
+            best = max([*candidates, *everywhere], key=likeness, default=None)
+            nearby += [
+                n
+                for n in parting.graphs[side].nodes
+                if n.call is best and n.computes and n.outputs and not n.outputs[0].is_signal
+            ]
         call = best if best and likeness(best)[0] > 0.5 else call
-    inside = [n for n in nearby if call is None or (n.call and call in n.call.lineage())]
+    # What is missing belongs on the line that makes the value, or on the one that takes it.
+    taker = branches[1 - side].region.user
+    is_inline = other and other.node and taker and Place(other.call, taker).line == other.line
+    ordered = [*(nearby[::-1] if is_inline else nearby), *region.own]
+    inside = [n for n in ordered if call is None or (n.call and call in n.call.lineage())]
     own = [n for n in branches[side].computing if n.call is call]
     return Place(call, _most_telling(own) if own else next(iter(inside), nearby[0]))
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
 from layerparity.diagnosis.explaining import explain, factor_between, scalars_in
@@ -15,8 +17,8 @@ from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
 from parity_core.graph.cuts import Cut, first_cuts, output_cut
 from parity_core.graph.healing import Healing
-from parity_core.graph.likeness import misfit
-from parity_core.graph.nodes import Graph
+from parity_core.graph.likeness import misfit, numbers
+from parity_core.graph.nodes import Graph, Node
 from parity_core.graph.stored import weight_cut
 from parity_core.parting import Parting
 from parity_core.rounding import Widened
@@ -33,7 +35,8 @@ class ValueFaults:
         self.trials, self.tree = trials, tree
         self.graphs: list[Graph] = []
         self.notes: list[str] = []
-        self._explained: set[object] = set()
+        # The operations that the faults so far lie in, as they are known in any run.
+        self._blamed: set[object] = set()
 
     def on(self, outcome: Outcome, only_confirmed: bool) -> list[Located]:
         """With `only_confirmed`, others are known, and what is not certain may be one of them."""
@@ -60,6 +63,8 @@ class ValueFaults:
                 break
         if not any(each.confirmed for each in found) and not only_confirmed:
             found = precision.as_noise(trials, outcome) or found
+        if only_confirmed and case.scale != 1:  # There, values are too alike to align surely.
+            return [each for each in found if each.fault.cause in ("norm-epsilon", "activation")]
         return [each for each in found if each.confirmed or is_padded or not only_confirmed]
 
     def _aligned(self, outcome: Outcome, sharpness: float) -> tuple[Parting, list[Located]]:
@@ -94,9 +99,19 @@ class ValueFaults:
                 return
             cut, branches, finding = chosen
             matters = self._move_past(parting, cut, is_padded)
-            if finding is None or not matters:
+            # Past a fault that masks everything, values are uniform, and any two look alike.
+            is_blank = count and any(
+                np.ptp(numbers(b.region.array)) == 0
+                for b in branches
+                if b.region.result.is_signal and b.region.array.size > 2
+            )
+            if finding is None or not matters or is_blank:
                 continue
-            each = located(parting, branches, self._of_lengths(finding, branches, cut, is_padded))
+            each = located(parting, branches, finding)
+            told = replace(finding, evidence=each.fault.evidence, fix=each.fault.fix or "")
+            told = self._of_lengths(told, branches, cut, is_padded)
+            fault = replace(each.fault, cause=told.cause, evidence=told.evidence, fix=told.fix)
+            each = replace(each, fault=fault, confirmed=told.confirmed)
             if finding.cause == "precision":
                 rounded[:] = sorted(
                     [*rounded, each], key=lambda one: one is each and branches[PORT].error < 1e-4
@@ -104,8 +119,9 @@ class ValueFaults:
             elif count and cut.output and each.fault.layer is None and not finding.confirmed:
                 self.notes += [INCOMPLETE] * (INCOMPLETE not in self.notes)
             else:
-                if finding.confirmed:
-                    self._explained.add(_place(cut))
+                for branch, culprit in zip(branches, finding.culprits, strict=True):
+                    nodes = [culprit] if culprit else branch.computing or branch.region.own
+                    self._blamed |= {_key(branch, node) for node in nodes}
                 yield each
         self.notes.append(INCOMPLETE)
 
@@ -114,7 +130,14 @@ class ValueFaults:
 
         def examined(cut: Cut) -> tuple[Cut, Branches, Finding | None]:
             branches = Branch(parting, cut, REFERENCE), Branch(parting, cut, PORT)
-            return cut, branches, None if _place(cut) in self._explained else explain(branches)
+            is_misfed = not any(b.region.own for b in branches)
+            keys = (
+                _key(b, n)
+                for b in branches
+                for n in b.region.own or [*b.region.nodes, b.region.user if is_misfed else None]
+                if n
+            )
+            return cut, branches, explain(branches) if self._blamed.isdisjoint(keys) else None
 
         scaled: tuple[Cut, float] | None = None
         chosen = None
@@ -188,11 +211,8 @@ class ValueFaults:
         return finding
 
 
-def _place(cut: Cut) -> object:
-    nodes = (cut.driven.result.node, cut.driven.user, cut.fixed.result.node)
-    return cut.output, *(
-        node and (node.call and node.call.path, node.name, node.lines) for node in nodes
-    )
+def _key(branch: Branch, node: Node) -> object:
+    return branch.side, node.call and node.call.path, node.name, node.lines
 
 
 def _where_it_raised(parting: Parting) -> Iterator[Located]:

@@ -5,6 +5,7 @@ value of the fixed run it goes on from that very value. So rounding never adds u
 the two can agree again.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -96,6 +97,14 @@ class Alignment:
                         changed.add(value)
         self._find_lost()
 
+    def lost_with(self, patches: Patches) -> int:
+        """How many nodes would still be lost with these patches."""
+        trial = copy.copy(self)
+        trial._now, trial.twins = dict(self._now), dict(self.twins)
+        trial.patches = Patches(dict(self.patches.edges), dict(self.patches.weights))
+        trial.apply(patches)
+        return len(trial.lost)
+
     def is_shared(self, value: Value) -> bool:
         """Of a value of either run."""
         return value in self._shared
@@ -112,7 +121,17 @@ class Alignment:
         self.twins[value] = []
         if array is not None and not (value.made_of and not _computed(value)):
             content = Content(array, self.tolerance)
-            self.twins[value] = self.index.find(content)
+            # A mask that hides nothing is like any other, and would hide how it was made.
+            is_blank = (
+                content.core.size == 1 and value.varies and not value.is_signal and array.ndim > 1
+            )
+            self.twins[value] = [] if is_blank else self.index.find(content)
+            if value.varies and content.core.size == 1:
+                self.twins[value] = [
+                    twin
+                    for twin in self.twins[value]
+                    if twin.varies and twin.array.size == array.size
+                ]
             if self.twins[value] and may_replace and is_float(array) and np.isfinite(array).all():
                 laid = self.index.contents[self.twins[value][0]].laid_as(content)
                 array = (

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, permutations
+from itertools import groupby, islice, permutations
 
 import numpy as np
 
@@ -55,14 +55,41 @@ def first_cuts(alignment: Alignment) -> Iterator[Cut]:
     for depth in DEPTHS:
         theirs = _operands(alignment, near(alignment.lost_fixed, depth))
         trials = _trials(alignment, near(alignment.lost, depth), theirs, tried)
-        for node, slot, value, array, order in islice(trials, MOST_TRIALS):
-            patches = Patches({(node.index, slot): array})
-            if result := healing(alignment, patches, value):
-                ours = region_of(alignment, node.inputs[slot], node, is_driven=True)
-                fixed = region_of(alignment, value, theirs[value], is_driven=False)
-                yield Cut(ours, fixed, order, _spread(alignment, node, slot, array), result)
-                if result is Healing.FULL:
-                    return
+        for (node, slot), same_edge in groupby(
+            islice(trials, MOST_TRIALS), lambda trial: trial[:2]
+        ):
+            healed = [
+                (result, value, order, _spread(alignment, node, slot, array))
+                for _, _, value, array, order in same_edge
+                if (result := healing(alignment, Patches({(node.index, slot): array}), value))
+            ]
+            if not healed:
+                continue
+            # Values count as shared in any order, so a wrong layout may heal for a while too.
+            healed.sort(key=lambda each: (-each[0], _depth(each[1]), not _is_plain(each[2])))
+            distinct: dict[bytes, tuple[Healing, Value, Array | None, Patches]] = {}
+            for each in healed:
+                distinct.setdefault(next(iter(each[3].edges.values())).tobytes(), each)
+            rivals = list(distinct.values())
+            if len(rivals) > 1:
+                rivals.sort(key=lambda each: alignment.lost_with(each[3]))
+            result, value, order, patches = rivals[0]
+            ours = region_of(alignment, node.inputs[slot], node, is_driven=True)
+            fixed = region_of(alignment, value, theirs[value], is_driven=False)
+            yield Cut(ours, fixed, order, patches, result)
+            if result is Healing.FULL:
+                return
+
+
+def _depth(value: Value) -> int:
+    """How late it is computed. Moves do not count."""
+    while value.node and not value.node.computes and value.node.data:
+        value = value.node.data[0][1]
+    return value.node.index if value.node else -1
+
+
+def _is_plain(order: Array | None) -> bool:
+    return order is not None and bool((np.diff(order.ravel()) >= 0).all())
 
 
 def output_cut(alignment: Alignment) -> Cut | None:
@@ -203,5 +230,8 @@ def _of_other_sizes(theirs: Array, ours: Array) -> Iterator[Array]:
         sum(theirs.shape[axis] == n for axis, n in zip(o, ours.shape, strict=True)) for o in orders
     ]
     for order, count in zip(orders, kept, strict=True):
-        if count == max(kept) >= min(2, ours.ndim - 1):
+        is_reduced = any(
+            (theirs.shape[axis] == 1) != (n == 1) for axis, n in zip(order, ours.shape, strict=True)
+        )
+        if count == max(kept) >= min(2, ours.ndim - 1) and not is_reduced:
             yield theirs.transpose(order)

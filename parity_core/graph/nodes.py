@@ -62,7 +62,8 @@ class Node:
     def data(self) -> list[tuple[int, Value]]:
         """The operands by position, less those that are only settings, such as a shape or axis."""
         numbered = list(enumerate(self.inputs))
-        if not any(value.varies or is_float(value.array) for value in self.inputs):
+        has_floats = any(is_float(value.array) for value in self.inputs)
+        if not has_floats and (self.computes or not any(value.varies for value in self.inputs)):
             return numbered
         most = 0 if self.name in LOOKUPS else 2
         return [

@@ -109,7 +109,9 @@ class TensorFlow(Framework):
 
     def children(self, layer: Any) -> list[tuple[str, tuple[str, ...], Any]]:
         leading: dict[int, tuple[str, ...]] = {}
-        for name in vars(layer).keys() - _libraries_own_attributes(type(layer)):
+        # Public names come last and so win: TensorFlow keeps private lists of the same layers.
+        names = vars(layer).keys() - _libraries_own_attributes(type(layer))
+        for name in sorted(names, key=lambda name: not name.startswith("_")):
             for path, leaf in (
                 nesting.leaves(vars(layer)[name])
                 if _may_hold(vars(layer)[name])
