@@ -13,6 +13,8 @@ import nox
 ROOT = Path(__file__).parent
 SHARED = ROOT / ".venv"
 PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+# transformers 4 brings an older hub client, which lacks the plugin that the shared one announces.
+OLDER_PYTEST = ("python", "-m", "pytest", "--disable-plugin-autoload")
 TOOLKITS = ("espnet==202611", "nemo-toolkit==3.0.0", "speechbrain==1.1.2", "tensorflowasr==3.1.1")
 
 nox.options.sessions = ["lint", "types", "tests", "check", "package"]
@@ -94,7 +96,13 @@ def package(session: nox.Session) -> None:
 def thorough(session: nox.Session) -> None:
     """Run the properties on many examples, from a fresh seed."""
     options = ("--examples=300", f"--seed={secrets.randbelow(10**6)}")
-    run(session, *PYTEST, "tests/test_properties.py", *options, *session.posargs)
+    run(
+        session,
+        *PYTEST,
+        "tests/test_layerparity/twins/test_properties.py",
+        *options,
+        *session.posargs,
+    )
 
 
 @session_in_shared
@@ -143,7 +151,9 @@ def recordings(session: nox.Session) -> None:
 
 @session_in_shared
 def pretrained(session: nox.Session) -> None:
-    """Convert the real Whisper and Parakeet. It downloads 2.6 GB, and needs espeak-ng."""
+    """Convert, fill and check published models. It downloads 3 GB, and needs espeak-ng."""
+    venv = with_transformers_4(session)
+    run(session, *OLDER_PYTEST, "tests/upstream/test_pretrained_pairs.py", venv=venv)
     venv = layered(session, ROOT / ".nox" / "upstream")
     run(session, "pip", "install", "-q", "transformers>=5", "-e", ROOT, venv=venv)
     tests = ("tests/upstream/test_pretrained.py", *session.posargs)
@@ -153,14 +163,8 @@ def pretrained(session: nox.Session) -> None:
 @session_in_shared
 def pairs(session: nox.Session) -> None:
     """Check the TensorFlow and PyTorch twins that transformers 4.57 ships."""
-    venv = with_transformers_4(session)
-    # It brings an older hub client, which lacks the plugin that the shared one announces.
-    tests = (
-        "--disable-plugin-autoload",
-        *Path("tests/upstream").glob("test_zoo_*.py"),
-        *session.posargs,
-    )
-    run(session, "python", "-m", "pytest", *tests, venv=venv)
+    tests = (*Path("tests/upstream").glob("test_zoo_*.py"), *session.posargs)
+    run(session, *OLDER_PYTEST, *tests, venv=with_transformers_4(session))
 
 
 @nox.session(venv_backend="venv")

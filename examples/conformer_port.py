@@ -6,7 +6,6 @@ layerparity check examples/conformer_port.py:pair
 import math
 
 import keras
-import torch
 from keras import layers, ops
 
 from weight_transfer import transfer
@@ -144,5 +143,5 @@ class Conformer(keras.Model):
 def pair():
     reference, *inputs = conformer.build()
     port = Conformer()
-    transfer(reference, port, example=(torch.randn(2, 40, 20), torch.tensor([40, 30])))
+    transfer(reference, port, example=inputs)
     return reference, port, *inputs

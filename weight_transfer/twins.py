@@ -8,8 +8,10 @@ from conformer_spec import Spec
 from parity_core.arrays import Array
 from parity_core.backends.inventory import Inventory
 from parity_core.layers import Unit
+from parity_core.layers.weights import Slot, native_values
 from weight_transfer.errors import TransferError
-from weight_transfer.filling import Fills, fill, fit
+from weight_transfer.filling import fill, would_round
+from weight_transfer.pairing import Pairing, Row
 
 
 def is_twin(model: object) -> bool:
@@ -40,10 +42,10 @@ def get_weights(twin: Any) -> dict[str, Array]:
 
 def set_weights(twin: Any, weights: Mapping[str, Array]) -> None:
     """Fill a twin from the neutral form, or raise and leave it untouched."""
-    fill(_fills(twin, weights))
+    _write(_fills(twin, weights))
 
 
-def transfer_between_twins(source: Any, target: Any, verify: bool) -> None:
+def transfer_between_twins(source: Any, target: Any, verify: bool) -> Pairing:
     fills = _fills(target, get_weights(source))
     ours, theirs = _arithmetic(source.spec), _arithmetic(target.spec)
     for setting in ours if verify else ():
@@ -52,26 +54,42 @@ def transfer_between_twins(source: Any, target: Any, verify: bool) -> None:
                 f"{setting} is {ours[setting]!r} in the source but {theirs.get(setting)!r} in the "
                 "target; build both from one spec, or pass verify=False to copy all the same"
             )
-    fill(fills)
+    _write(fills)
+    both = zip(_slots(source).values(), _slots(target).values(), strict=True)
+    return Pairing(
+        tuple(
+            Row(a.weight.name, b.weight.name, f"{a.weight.shape} as {b.weight.shape}")
+            for a, b in both
+        )
+    )
 
 
-def _fills(twin: Any, weights: Mapping[str, Array]) -> Fills:
-    by_layer: dict[str, dict[str, Array]] = {}
-    for name, value in weights.items():
-        layer, _, role = name.rpartition(".")
-        by_layer.setdefault(layer, {})[role] = value
-    fills: Fills = []
-    try:
-        for unit in twin_units(twin):
-            fills += fit(unit.name, unit.kind, by_layer.pop(unit.name, {}), unit)
-        for layer, values in by_layer.items():
-            for role, value in values.items():
-                raise TransferError(
-                    f"{layer}.{role} is {value.shape} in the source but absent in the target"
-                )
-    except TransferError as misfit:
-        raise TransferError(f"{misfit}. Build both from one spec; nothing was changed.") from None
-    return fills
+def _slots(twin: Any) -> dict[str, Slot]:
+    return {f"{unit.name}.{slot.role}": slot for unit in twin_units(twin) for slot in unit.slots}
+
+
+def _write(fills: list[tuple[Slot, Array]]) -> None:
+    staged = native_values(fills)
+    fill([weight for weight, _ in staged.values()], lambda weight: staged[weight.key][1])
+
+
+def _fills(twin: Any, weights: Mapping[str, Array]) -> list[tuple[Slot, Array]]:
+    slots, misfits = _slots(twin), []
+    for name in dict.fromkeys([*weights, *slots]):
+        ours, theirs = (own[name].shape if name in own else "absent" for own in (weights, slots))
+        if ours != theirs:
+            native = slots[name].weight.shape if name in slots else theirs
+            stored = f", which stores it as {native}" * (native != theirs)
+            misfits.append(f"{name} is {ours} in the source but {theirs} in the target{stored}")
+        elif would_round(weights[name], dtype := slots[name].weight.dtype):
+            misfits.append(
+                f"{name} is {weights[name].dtype} and the target's {dtype} would round it"
+            )
+    if misfits:
+        raise TransferError(
+            f"{'; '.join(misfits)}. Build both from one spec and dtype; nothing was changed."
+        )
+    return [(slot, weights[name]) for name, slot in slots.items()]
 
 
 def _arithmetic(spec: Spec) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class _Arrays:
     def is_trainable(self, variable: Any) -> bool:
         return False
 
+    is_parameter = is_trainable
+
 
 class ReferenceSide(Side):
     precision = FLOAT64

@@ -107,6 +107,12 @@ class Framework(ABC):
     @abstractmethod
     def gradients(self, forward: Forward) -> list[Array | None]: ...
 
+    def is_parameter(self, variable: Any) -> bool:
+        return self.is_trainable(variable)
+
+    def refresh(self, layer: Any) -> None:  # noqa: B027
+        """Have a model in inference mode work out again what it keeps of its weights."""
+
     def speed_ups(self, layers: Sequence[Any]) -> list[tuple[Any, str, Any]]:
         """(layer, attribute, value) to set in runs that nothing watches. No result may change."""
         return []

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, combinations, permutations
 from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,32 +15,45 @@ Shape = tuple[int, ...]
 _MOST_AXES = 5
 
 
+class Plan(NamedTuple):
+    """How to split an array, how to order those axes, and the shape that they then make."""
+
+    split: Shape
+    order: Shape
+    laid: Shape
+
+    @property
+    def is_plain(self) -> bool:
+        return self.order == tuple(sorted(self.order))
+
+    def apply(self, array: Array) -> Array:
+        return array.reshape(self.split).transpose(self.order).reshape(self.laid)
+
+
 def layouts(source: Shape, target: Shape) -> Iterator[Array]:
     """Index arrays of shape `target` into the flat source: transposed, merged, split or repeated."""
     places = np.arange(math.prod(source))
-    for split, order, laid in _plans(source, target):
-        yield np.broadcast_to(places.reshape(split).transpose(order).reshape(laid), target)
+    return (np.broadcast_to(plan.apply(places), target) for plan in plans(source, target))
 
 
 @lru_cache(maxsize=4096)
-def _plans(source: Shape, target: Shape) -> list[tuple[Shape, Shape, Shape]]:
-    """(how to split the source, how to order those axes, the shape that is broadcast)"""
+def plans(source: Shape, target: Shape, strictly: bool = False) -> list[Plan]:
+    """Unless `strictly`, a reshape that cuts across axes is one too."""
     ours, theirs = _core(source), _core(target)
-    size = math.prod(ours)
-    if size != math.prod(theirs):
+    if math.prod(ours) != math.prod(theirs):
         return [
-            (ours, order, laid)
+            Plan(ours, order, tuple(n if axis in kept else 1 for axis, n in enumerate(target)))
             for kept in combinations(range(len(target)), len(ours))
             for order in _orders(len(ours))
-            if tuple(target[axis] for axis in kept) == tuple(ours[axis] for axis in order)
-            for laid in [tuple(n if axis in kept else 1 for axis, n in enumerate(target))]
+            if tuple(target[axis] for axis in kept) == _picked(ours, order)
         ]
-    plans = [(ours, o, target) for o in _orders(len(ours)) if _merges(_picked(ours, o), theirs)]
+    found = [Plan(ours, o, target) for o in _orders(len(ours)) if _merges(_picked(ours, o), theirs)]
     for order in _orders(len(theirs)) if len(theirs) > len(ours) else ():
         if _merges(split := _picked(theirs, order), ours):
-            plans.append((split, tuple(map(int, np.argsort(order))), target))
-    plain = (ours, tuple(range(len(ours))), target)
-    return plans if plain in plans or len(theirs) > len(ours) and plans else [*plans, plain]
+            found.append(Plan(split, tuple(map(int, np.argsort(order))), target))
+    if strictly or any(plan.is_plain for plan in found) or (found and len(theirs) > len(ours)):
+        return found
+    return [*found, Plan(ours, tuple(range(len(ours))), target)]
 
 
 def _core(shape: Shape) -> Shape:

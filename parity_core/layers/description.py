@@ -36,6 +36,11 @@ class Layer:
     def class_name(self) -> str:
         return type(self.native).__name__
 
+    @property
+    def own_name(self) -> str:
+        """The last part of its path."""
+        return self.path.removeprefix(self.parent.path if self.parent else "").lstrip("./")
+
     def lineage(self) -> list["Layer"]:
         """From the outermost layer to this one."""
         return [*(self.parent.lineage() if self.parent else ()), self]

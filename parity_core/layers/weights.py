@@ -1,5 +1,6 @@
 """Weights, seen through the neutral layout."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ class Store(Protocol):
     def dtype_name(self, tensor: Any) -> str: ...
     def assign(self, variable: Any, array: Array) -> None: ...
     def is_trainable(self, variable: Any) -> bool: ...
+    def is_parameter(self, variable: Any) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Weight:
 
     @property
     def own_name(self) -> str:
-        return self.name.replace("/", ".").rpartition(".")[2]
+        return self.name.rpartition("/" if "/" in self.name else ".")[2]
 
     @property
     def key(self) -> int:
@@ -42,6 +44,15 @@ class Weight:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.variable.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_parameter(self) -> bool:
+        """Even if it is frozen."""
+        return self.is_frozen or self.store.is_parameter(self.variable)
 
     @property
     def dtype(self) -> np.dtype[Any]:

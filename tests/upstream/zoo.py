@@ -32,6 +32,8 @@ class Architecture:
     head: str = "Model"
     # Settings under which the two sides agree, where they truly differ as shipped.
     mended: dict = field(default_factory=dict)
+    # No setting mends it.
+    is_faulty: bool = False
 
     @property
     def takes_mask(self):
@@ -154,7 +156,7 @@ MORE = {
     "xlm": Architecture("XLM", {
         "vocab_size": VOCABULARY, "emb_dim": 16, "n_layers": 2, "n_heads": 2,
         "max_position_embeddings": 32}),
-    "openai_gpt": Architecture("OpenAIGPT", GPT, mended={"afn": "relu"}),
+    "openai_gpt": Architecture("OpenAIGPT", GPT, is_faulty=True),
     "gptj": Architecture("GPTJ", GPT | {"rotary_dim": 4}),
     "ctrl": Architecture("CTRL", GPT | {"dff": 24}),
     "opt": Architecture("OPT", BERT | SPECIAL | {"ffn_dim": 24, "word_embed_proj_dim": 8}),
@@ -182,7 +184,7 @@ MORE = {
         "num_encoder_blocks": 2, "sr_ratios": [2, 1], "patch_sizes": [3, 3], "strides": [2, 2],
         "num_attention_heads": [1, 2], "mlp_ratios": [2, 2]}, image(16)),
     "cvt": Architecture("Cvt", {
-        "embed_dim": [8, 8, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3]}, image(32)),
+        "embed_dim": [8, 8, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3], "image_size": 32}, image(32)),
     "hubert": Architecture("Hubert", WAVE, SAMPLES),
     "speech2text": Architecture("Speech2Text", BART | {
         "input_feat_per_channel": 10, "conv_channels": 20, "max_source_positions": 40,

@@ -80,6 +80,9 @@ class PyTorch(Framework):
     def is_trainable(self, variable: Any) -> bool:
         return variable.requires_grad
 
+    def is_parameter(self, variable: Any) -> bool:
+        return self.is_variable(variable)
+
     def restorer(self, tensor: Any, may_copy: bool) -> Restorer | None:
         if tensor.is_meta or tensor.layout != torch.strided or tensor.is_inference():
             return None
@@ -148,7 +151,14 @@ class PyTorch(Framework):
     def call(
         self, layer: Any, args: list[Any], kwargs: dict[str, Any], training: bool | None
     ) -> Any:
+        if training is False:
+            self.refresh(layer)
         return layer(*args, **kwargs)
+
+    def refresh(self, layer: Any) -> None:
+        for module in layer.modules():
+            if _switches_itself(module) and not any(each.training for each in module.modules()):
+                module.train(False)
 
     def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
         return kwargs
@@ -162,9 +172,13 @@ class PyTorch(Framework):
             attention = torch.backends.mha
             undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
             attention.set_fastpath_enabled(False)
-            for layer in layers:
-                if training is not None and layer.training != training:
-                    undo.enter_context(attribute_set(layer, "training", training))
+            switched = [each for each in layers if training not in (None, each.training)]
+            for layer in switched:
+                undo.enter_context(attribute_set(layer, "training", training))
+            # Its own `train` may write to its weights, as one that merges a low-rank update does.
+            for layer in filter(_switches_itself, switched if training is False else ()):
+                for weight in layer.parameters(recurse=False):
+                    undo.callback(weight.data.copy_, weight.data.clone())
             yield
 
     def each_layer_call(
@@ -215,6 +229,12 @@ class PyTorch(Framework):
     def error_kind(self, error: BaseException) -> type[ModelError]:
         codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
         return TooFewValues if any(code in _ONE_VALUE_CHECKS for code in codes) else ModelError
+
+
+def _switches_itself(module: nn.Module) -> bool:
+    return type(module).train is not nn.Module.train and not isinstance(
+        module, torch.fx.GraphModule
+    )
 
 
 @cache

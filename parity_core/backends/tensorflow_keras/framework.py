@@ -151,7 +151,10 @@ class TensorFlow(Framework):
             return [({"states": layer.states}, frozenset())]
         if is_libraries_own(type(layer).call):
             return []
-        return [(vars(layer), _libraries_own_attributes(type(layer)))]
+        # Keras 2 counts the attributes that hold a weight, and drops the weight at zero.
+        counts = vars(layer).get("_obj_reference_counts_dict")
+        own = (vars(layer), _libraries_own_attributes(type(layer)))
+        return [own] if counts is None else [own, (counts._storage, frozenset())]
 
     def signature_of(self, layer: Any) -> Callable[..., Any]:
         return layer.call
