@@ -14,7 +14,7 @@ from weight_transfer import transfer
 
 
 def transformer(width, depth):
-    """(reference, port, input), with 12 * width ** 2 weights in each block. The port is not filled."""
+    """(reference, unfilled port, input), with 12 * width ** 2 weights in each block."""
     torch.manual_seed(0)
     block = partial(
         nn.TransformerEncoderLayer, width, 8, 4 * width, activation="gelu", batch_first=True

@@ -1,4 +1,4 @@
-"""How well slips in the hand-written Conformer are placed: each alone, and three or four at once."""
+"""How well slips in the hand-written Conformer are placed: alone, and three or four at once."""
 
 import random
 import sys

@@ -1,6 +1,6 @@
 """What a check found, as plain data. The terminal, JSON and HTML are views of it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, Literal
 
 Verdict = Literal["equal", "different", "could not run"]
@@ -88,6 +88,7 @@ class Fault:
     port_layer: str | None = None
     source: str | None = None
     port_source: str | None = None
+    _: KW_ONLY
     also_in: list[str] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list, repr=False)
     port_steps: list[Step] = field(default_factory=list, repr=False)

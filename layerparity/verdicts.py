@@ -40,7 +40,8 @@ def _could_not_compare(trials: Trials, outcomes: list[Outcome]) -> Report | None
         calls = "; ".join(_how_it_was_called(trials, side, tried[0]) for side in broken)
         return _could_not_run(
             f"{who} raised on every input ({errors})",
-            f"{calls}. Use .keyword() or .port_order() on an Input, or wrap the model in a function",
+            f"{calls}. Use .keyword() or .port_order() on an Input, "
+            "or wrap the model in a function",
         )
     for outcome in (o for o in outcomes if o.unrepeatable):
         arrays = trials.space.arrays(outcome.case)
@@ -107,7 +108,8 @@ def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
     informative = [outcome for outcome in ran if outcome.informative]
     if not any(_responds(trials, outcome) for outcome in informative):
         return _could_not_run(
-            "every output was NaN, empty, constant, unreadable or within its allowance of constant, "
+            "every output was NaN, empty, constant, "
+            "unreadable or within its allowance of constant, "
             "so agreement proves nothing",
             "load or draw real weights, and give inputs that the model is defined on",
         )
@@ -209,7 +211,10 @@ def _how_compared(trials: Trials) -> Iterator[str]:
     for hook in pair.hooks:
         yield "Both sides ran in training mode, with a fixed function in place of each dropout."
         if getattr(hook, "keeps", False):
-            yield "A side draws masks in code of its own. All masks were held at 'keep', which compares their rates and not their kinds."
+            yield (
+                "A side draws masks in code of its own. All masks were held at 'keep', "
+                "which compares their rates and not their kinds."
+            )
     if trials.statistics and trials.statistics.needed_bias:
         yield (
             "The running variances agree only up to n / (n - 1): one framework stores the unbiased "

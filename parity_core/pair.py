@@ -53,8 +53,8 @@ class Pair:
         def runner(side: Side) -> Runner:
             return lambda arrays, rounding: view(side, arrays, Mode(rounding, earlier, self.hooks))
 
-        settings = {"exact_inputs": self.exact_inputs, "least_noise": self.least_noise}
-        judge = Judge(*map(runner, self.sides), self.precision, self.tolerance, **settings)  # type: ignore[arg-type]
+        judge = Judge(runner(self.reference), runner(self.port), self.precision, self.tolerance)
+        judge = replace(judge, exact_inputs=self.exact_inputs, least_noise=self.least_noise)
         return replace(judge, **changes)
 
     def skip_unreadable(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ class Pair:
         return {nesting.name_of(path): kind for path, kind in unreadable.items()}
 
     def settle_output_orders(self, expected: Outputs, actual: Outputs, given: Order | None) -> None:
-        """Once for all cases: each output of the port is in the order of its inputs, or as it is."""
+        """Once for all cases: each of the port's outputs is ordered as its inputs, or as it is."""
         convention = self.port.convention
         undoing = [tuple(map(int, np.argsort(o))) for o in convention.input_orders.values()]
         for name in expected.keys() & actual.keys():

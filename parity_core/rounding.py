@@ -77,8 +77,9 @@ class ExactKernels(Rounding):
 class Shaken(Rounding):
     """The last bit of every result is drawn anew, which re-rolls all rounding after it.
 
-    From `look` 1 on, tiny values underflow, ties are broken at random, and tables of sines are as uncertain as float32
-    makes them. Each odd look is followed by its mirror image, so that a tie goes both ways.
+    From `look` 1 on, tiny values underflow, ties are broken at random, and tables of sines are as
+    uncertain as float32 makes them. Each odd look is followed by its mirror image, so that a tie
+    goes both ways.
     """
 
     def __init__(self, look: int, precision: Precision = FLOAT32) -> None:

@@ -174,7 +174,8 @@ class Space:
             if isinstance(item, Input) and {given.batch, given.time} <= set(item.axes):
                 is_zero = case.silent == given.time and _allows_zero(item)
                 value = 0 if given.padding is None and is_zero else given.padding
-                places = dict(zip(item.axes, np.indices(array.shape, sparse=True), strict=True))
+                indices: Arrays = np.indices(array.shape, sparse=True)
+                places = dict(zip(item.axes, indices, strict=True))
                 if value is not None:
                     past = places[given.time] >= lengths[places[given.batch]]
                     array[np.broadcast_to(past, array.shape)] = value

@@ -1,4 +1,4 @@
-"""Slips planted in the source of examples/conformer_port.py, one operator, constant or name each."""
+"""Slips planted in the source of examples/conformer_port.py, each an operator, number or name."""
 
 import ast
 import copy
@@ -148,7 +148,7 @@ def correct():
 
 
 def report_with(slips):
-    """None if the slips keep the port from running or from taking its weights, or change nothing."""
+    """None if the slips keep the port from running or being filled, or change nothing."""
     reference, weights = correct()
     try:
         port = port_with(slips)

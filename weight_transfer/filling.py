@@ -21,7 +21,7 @@ def fill(weights: Sequence[Weight], value_of: Callable[[Weight], Array]) -> None
     try:
         for weight in weights:
             values = value_of(weight)
-            before.append((weight, weight.read().copy()))
+            before.append((weight, weight.snapshot()))
             weight.write(values)
     except BaseException:
         for weight, array in before:

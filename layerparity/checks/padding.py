@@ -9,6 +9,7 @@ import numpy as np
 from parity_core.arrays import Array, Arrays, Outputs
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import Gap
+from parity_core.inputs import Lengths
 from parity_core.judge import Runner
 from parity_core.pair import Pair
 from parity_core.side import Side
@@ -150,9 +151,8 @@ class Framing:
         axes = self.frame_axes.get(name, {})
         if not self.runs_alone and self._is_masked:  # Only the output's shape can tell.
             pairs = zip(self.space.inputs, arrays, strict=True)
-            axes = {
-                1: i.time for i, a in pairs if getattr(i, "mask", None) and a.shape == shape[:2]
-            }
+            masks = (i for i, a in pairs if isinstance(i, Lengths) and a.shape == shape[:2])
+            axes = dict(enumerate([mask.time for mask in masks][-1:], 1))
         batch_axis = self.batch_axes.get(name, 0 if axes else None)
         if batch_axis is not None and shape[batch_axis] == self.space.batch_size(arrays):
             block[batch_axis] = np.array([item])

@@ -16,7 +16,7 @@ from parity_core.side import Mode, Side
 
 @dataclass(frozen=True)
 class Match:
-    """A statistic of each side. One is None if the other has no counterpart that holds its values."""
+    """A statistic of each side. One is None if nothing there holds the values of the other."""
 
     name: str
     sides: tuple[Stored | None, Stored | None]

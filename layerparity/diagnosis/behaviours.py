@@ -28,7 +28,10 @@ def randomness(trials: Trials, outcome: Outcome) -> Fault:
     evidence = f"the {role} gives a new answer each time it runs"
     nodes = side.trace(arrays, pair.mode()).nodes if side.can(Capability.TRACE) else []
     if not (draw := next((node for node in nodes if node.effect is Effect.DRAWS), None)):
-        fix = "look for random numbers from outside the framework, or state outside the model's attributes"
+        fix = (
+            "look for random numbers from outside the framework, "
+            "or state outside the model's attributes"
+        )
         return Fault("unknown", f"{evidence}, though none of its operations draws at random", fix)
     # The other side's dropout is switched off, so its layers can only be counted.
     dropouts = [[each.path for each in s.layers() if each.kind is Kind.DROPOUT] for s in pair.sides]
@@ -37,7 +40,10 @@ def randomness(trials: Trials, outcome: Outcome) -> Fault:
     place = dropouts[index].index(own) if is_parallel else 0
     other = dropouts[1 - index][place] if is_parallel or len(dropouts[1 - index]) == 1 else None
     step = 1 if index == 0 else -1
-    fix = "call eval() in torch and pass no training=True in Keras; to compare training mode, use check(..., training=True)"
+    fix = (
+        "call eval() in torch and pass no training=True in Keras; to compare training mode, "
+        "use check(..., training=True)"
+    )
     return Fault(
         "dropout",
         evidence,
@@ -80,7 +86,8 @@ def leak(trials: Trials, outcome: Outcome) -> Fault:
     )
     finding = Finding(
         "length",
-        f"padding leaks in: in the {pair.role_of(side)}, an item in a padded batch differs from itself alone",
+        f"padding leaks in: in the {pair.role_of(side)}, "
+        "an item in a padded batch differs from itself alone",
         "mask the frames past each length before every layer that mixes frames",
     )
     if (shortest := framing.shortest_item(arrays)) and side.can(Capability.TRACE):
@@ -108,18 +115,19 @@ def _first_leak(parting: Parting, index: int, batched: Graph) -> Node | None:
 
 
 def dropout(trials: Trials, outcome: Outcome, is_sure: bool) -> list[Fault]:
-    """`is_sure` says that nothing else differs, so that the values at each dropout can be compared."""
+    """`is_sure` says that nothing else differs, so the values at each dropout are comparable."""
     pair, arrays = trials.pair, trials.space.arrays(outcome.case)
     watches = [NoDropout(), NoDropout()]
     for side, watch in zip(pair.sides, watches, strict=True):
-        side.run(arrays, Mode(hooks=[watch])) if not outcome.errors else None
+        if not outcome.errors:
+            side.run(arrays, Mode(hooks=[watch]))
     ours, theirs = (list(watch.sites) for watch in watches)
     for site in list(ours):
         twin = next((each for each in theirs if _is_alike(site, each, is_sure)), None)
         if twin:
             ours.remove(site)
             theirs.remove(twin)
-    faults = []
+    faults: list[Fault] = []
     while (ours or theirs) and len(faults) < 8:
         own = ours.pop(0) if ours else None
         fed_alike = (each for each in theirs if own and np.isclose(each[2], own[2], rtol=1e-3))
@@ -162,4 +170,5 @@ def _drops(site: Site | None) -> str:
         return "drops nothing there"
     dropout = site[0]
     together = dropout.size // max(dropout.draws, 1)
-    return f"drops {'single values' if together == 1 else f'{together} values at a time'} at a rate of {dropout.rate:g}"
+    what = "single values" if together == 1 else f"{together} values at a time"
+    return f"drops {what} at a rate of {dropout.rate:g}"

@@ -36,7 +36,10 @@ def explained_by(branches: Branches, cures: Sequence[Cure | None]) -> Finding | 
         layer = branches[REFERENCE].stock_layer
         stated = layer.settings.get("epsilon") if layer else None
         wanted = stated if stated is not None and np.isclose(stated, wanted, atol=1e-7) else wanted
-        evidence = f"the reference uses epsilon {wanted:g} and the port {used:g}; under one epsilon they agree"
+        evidence = (
+            f"the reference uses epsilon {wanted:g} and the port {used:g}; "
+            "under one epsilon they agree"
+        )
         fix = f"set the port's epsilon to {wanted:g}"
     elif cause == "norm-statistics":
         from_batch, stored = branches if bool(cure.old) == (side == REFERENCE) else branches[::-1]
@@ -49,10 +52,13 @@ def explained_by(branches: Branches, cures: Sequence[Cure | None]) -> Finding | 
             evidence += (
                 f". The {stored.role}'s norm is frozen, which in Keras keeps it out of training"
             )
-        fix = "put both in one mode: eval() and track_running_stats=True in torch, training=False in Keras"
+        fix = (
+            "put both in one mode: eval() and track_running_stats=True in torch, "
+            "training=False in Keras"
+        )
     elif cause == "padding":
         fix = padding_fix(branches[REFERENCE]) or fix
-    return Finding(cause, evidence, fix, [each and each.node for each in cures])
+    return Finding(cause, evidence, fix, [each.node if each else None for each in cures])
 
 
 def _cause(branch: Branch, cure: Cure) -> Cause:
@@ -105,10 +111,16 @@ def _fix(branches: Branches, side: int, cure: Cure) -> str:
     if isinstance(cure.old, Value):
         return f"exchange {_name(cure.old)} and {_name(cure.new)} in the port"
     if cure.new == INVERTED:
-        return "invert the port's mask: True marks what is kept on one side, and what is hidden on the other"
+        return (
+            "invert the port's mask: True marks what is kept on one side, "
+            "and what is hidden on the other"
+        )
     if side == PORT:
         if cure.knob:
-            return f"change {cure.what} from {in_words(cure.old)} to {in_words(cure.new)} in the port's {operation}"
+            return (
+                f"change {cure.what} from {in_words(cure.old)} to {in_words(cure.new)} in the "
+                f"port's {operation}"
+            )
         return (
             f"leave out the port's {operation}"
             if cure.new == LEFT_OUT
@@ -116,7 +128,10 @@ def _fix(branches: Branches, side: int, cure: Cure) -> str:
         )
     if cure.knob:
         axis = _axis_in_port(branches[REFERENCE], cure.old) if cure.what in AXES else ""
-        return f"make the port use {cure.what} {in_words(cure.old)}{axis}, as in the reference's {operation}"
+        return (
+            f"make the port use {cure.what} {in_words(cure.old)}{axis}, "
+            f"as in the reference's {operation}"
+        )
     return f"apply the reference's {operation} in the port too" + (
         f", in place of {cure.new}" if cure.new != LEFT_OUT else ""
     )

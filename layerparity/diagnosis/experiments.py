@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, islice
 from typing import Any
 
@@ -52,9 +53,7 @@ def find_cure(branch: Branch, likely: Sequence[float]) -> Cure | None:
                 return Cure(knob.node, knob.name, knob.value, value, knob)
     # An epsilon first, since a faint fault in it can pass for a factor.
     for knob in sorted((k for k in knobs if k.is_number), key=lambda k: not k.is_epsilon):
-        if (
-            value := _fitted(branch, knob.value, lambda x, k=knob: turned(k, x), likely)
-        ) is not None:  # type: ignore[misc]
+        if (value := _fitted(branch, knob.value, partial(turned, knob), likely)) is not None:
             return Cure(knob.node, knob.name, knob.value, value, knob)
     for value in region.entering():
         mask = region.arrays[value]

@@ -51,7 +51,8 @@ def explain(branches: Branches) -> Finding:
         or _floor(branches)
     )
     culprits = [
-        own or (cure and cure.node) for own, cure in zip(finding.culprits, found, strict=True)
+        own or (cure.node if cure else None)
+        for own, cure in zip(finding.culprits, found, strict=True)
     ]
     fix = "; ".join([finding.fix, *hints_for(branches)])
     return replace(finding, culprits=culprits, fix=fix)
@@ -108,7 +109,10 @@ def _stored(branches: Branches, cured: Finding | None) -> Finding | None:
             numbers(ours)
         )
         first = tuple(map(int, np.unravel_index(apart.argmax(), apart.shape)))
-        how = f"in {apart.sum()} of {apart.size} values, first at {list(first)}: {ours[first]:.4g} against {theirs[first]:.4g}"
+        how = (
+            f"in {apart.sum()} of {apart.size} values, first at {list(first)}: "
+            f"{ours[first]:.4g} against {theirs[first]:.4g}"
+        )
     what = f"the reference's {names[REFERENCE]} and the port's {names[PORT]} differ: {how}"
     return Finding(
         cause,
@@ -279,7 +283,7 @@ def _factor(branches: Branches, cured: Finding | None) -> Finding | None:
         return None
     factor, offset = fit
     if cured and (
-        cured.cause == "operation" and factor < 0 or not is_float(reference.region.array)
+        (cured.cause == "operation" and factor < 0) or not is_float(reference.region.array)
     ):
         return cured
     undo = [f"subtract {offset:.6g}"] * bool(offset) + [f"scale by {1 / factor:.6g}"] * (
@@ -306,7 +310,10 @@ def _bias(branches: Branches) -> Finding | None:
     for axis in range(apart.ndim):
         offsets = apart.mean(tuple(a for a in range(apart.ndim) if a != axis), keepdims=True)
         if offsets.size < apart.size and branch.agrees(branch.region.array + offsets):
-            evidence = f"the two differ by one constant for each index along axis {axis}, as a wrong bias makes them"
+            evidence = (
+                f"the two differ by one constant for each index along axis {axis}, "
+                "as a wrong bias makes them"
+            )
             return Finding("weights", evidence, "load this layer's bias again")
     return None
 

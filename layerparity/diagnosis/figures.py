@@ -74,11 +74,13 @@ class LayerTree:
                     status.get(layer.path, "unchecked"),
                     status.get(layer.parent.path, "unchecked"),
                 )
-                status[layer.parent.path] = max(both, key=_RANKS.index)  # type: ignore[assignment]
+                status[layer.parent.path] = max(both, key=_RANKS.index)
+        errors = {layer: self._errors.get(layer.path, (None, 0.0)) for layer in layers}
         return [
             LayerResult(
                 layer.path,
-                *self._errors.get(layer.path, (None, 0.0)),
+                errors[layer][0],
+                errors[layer][1],
                 "faulty" if layer.path in faulty else status.get(layer.path, "unchecked"),
                 layer.class_name,
                 len(layer.lineage()) - 1,

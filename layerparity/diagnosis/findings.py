@@ -72,9 +72,10 @@ class Branch:
     @cached_property
     def _masks_differently(self) -> bool:
         both = (self.region.array, self.wanted)
-        if not all(each is not None and is_float(each) and (each < _MASKED).any() for each in both):
-            return False
-        return not np.array_equal(*(each < _MASKED for each in both))  # type: ignore[operator]
+        masks = [each < _MASKED for each in both if each is not None and is_float(each)]
+        return (
+            len(masks) == 2 and all(map(np.any, masks)) and not np.array_equal(masks[0], masks[1])
+        )
 
     def agrees(self, result: Array | None) -> bool:
         """A faint fault is within the tolerance of many things, so most of it must be gone."""

@@ -20,7 +20,7 @@ from parity_core.operations import PADS
 _FLAGS = frozenset(
     """align_corners antialias half_pixel_centers ceil_mode count_include_pad center normalized
     training is_training use_input_stats unbiased transpose_a transpose_b adj_x adj_y exclusive
-    reverse descending largest periodic""".split()  # noqa: SIM905
+    reverse descending largest periodic""".split()
 )
 _PAD_MODES = ("constant", "reflect", "replicate", "circular")
 _MODES = (
@@ -110,8 +110,8 @@ def knobs_of(node: Node, operands: Sequence[Array | None]) -> Iterator[Knob]:
             yield Knob(node, "the constant", float(f"{array.item():.7g}"), set_to, is_number=True)
         elif array.dtype.kind in "iu" and array.size and (slot not in data or array.size == 1):
             own = array.tolist()
-            choices = _axes(own, rank) if name in AXES else _nearby(array, least=-(2**31))
-            yield Knob(node, name if len(name) > 1 else "the constant", own, set_to, list(choices))
+            others = _axes(own, rank) if name in AXES else _nearby(array, least=-(2**31))
+            yield Knob(node, name if len(name) > 1 else "the constant", own, set_to, list(others))
 
 
 def _choices(node: Node, name: str, value: Any, rank: int) -> Iterator[Any]:

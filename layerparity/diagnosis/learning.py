@@ -17,7 +17,7 @@ def statistics(trials: Trials, outcome: Outcome) -> list[Fault]:
     faults: dict[object, Fault] = {}
     for match in (match for match in trials.statistics.matches if match.name in failed):
         ours, theirs = match.sides
-        paths = [stored and stored.layer.path for stored in match.sides]
+        paths = [stored.layer.path if stored else None for stored in match.sides]
         if not (ours and theirs):
             evidence = f"only the {ROLES[ours is None]} keeps running statistics here"
             fix = "track running statistics on both sides, or on neither"
@@ -27,10 +27,13 @@ def statistics(trials: Trials, outcome: Outcome) -> list[Fault]:
         else:
             evidence = "the outputs agree, but a step leaves different running statistics"
             fix = "make sure that both update their statistics, from the same frames"
-        kept = [stored.layer.settings.get("momentum") for stored in match.sides if stored]
-        if ours and theirs and None not in kept and not np.isclose(*kept):
+        kept = [stored.layer.settings.get("momentum", np.nan) for stored in match.sides if stored]
+        if ours and theirs and abs(kept[0] - kept[1]) > 1e-6:
             is_own = theirs.layer.written["momentum"] == kept[1] != 0.5
-            momentum = f"a step keeps {kept[0]:g} of the old statistics in the reference and {kept[1]:g} in the port"
+            momentum = (
+                f"a step keeps {kept[0]:g} of the old statistics in the reference and "
+                f"{kept[1]:g} in the port"
+            )
             is_alone = same_values(ours.in_order, theirs.in_order)
             evidence = (
                 f"{evidence}, and " * (not is_alone)

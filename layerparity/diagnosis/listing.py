@@ -18,7 +18,7 @@ _IDLE = frozenset(
     _stacklevel use_cudnn_on_gpu data_format grad_a grad_b grad_x grad_y Truncate keep_dims keepdim
     explicit_paddings begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask
     return_indices return_complex transposed in_features out_features in_channels out_channels
-    units filters name use_cudnn use_bias bias norm_type num_embeddings input_dim""".split()  # noqa: SIM905
+    units filters name use_cudnn use_bias bias norm_type num_embeddings input_dim""".split()
 )
 
 

@@ -1,4 +1,4 @@
-"""Other operations in the place of one, computed in NumPy so that any framework's can be replaced."""
+"""Other operations in the place of one, computed in NumPy so as to suit any framework."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -90,7 +90,7 @@ def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
     takes_ids = user and user.name in LOOKUPS and user.call and user.call.is_stock
     if takes_ids and not branches[REFERENCE].region.result.varies:  # They are like its setting.
         paths = [
-            _path(parting, side, Place(b.region.user and b.region.user.call, None))
+            _path(parting, side, Place(b.region.user.call if b.region.user else None, None))
             for side, b in enumerate(branches)
         ]
         fault = replace(fault, layer=paths[REFERENCE], port_layer=paths[PORT])
@@ -272,7 +272,7 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
 
 def _classes(parting: Parting) -> dict[Value, int]:
     """One number for each value that the runs share, on both sides."""
-    numbered = {}
+    numbered: dict[Value, int] = {}
     for value, twins in parting.alignment.twins.items():
         numbered |= dict.fromkeys([value, *twins], id(twins[0])) if twins else {}
     return numbered

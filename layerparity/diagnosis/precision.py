@@ -30,16 +30,19 @@ def rounding_only(branches: Branches) -> Finding | None:
     if port.wanted is None or reference.order is None or not is_float(port.region.array):
         return None
     wide = [b.region.run(wide=True) if b.region.can_run else None for b in branches]
-    if wide[REFERENCE] is not None and wide[PORT] is not None:
-        is_rounding = misfit(wide[PORT].ravel()[reference.order], wide[REFERENCE]) <= min(
-            port.tolerance, port.error / 3
-        )
+    ours, theirs = wide
+    if ours is not None and theirs is not None:
+        apart = misfit(theirs.ravel()[reference.order], ours)
+        is_rounding = apart <= min(port.tolerance, port.error / 3)
     else:
         noises = [
             misfit(b.region.array, w) for b, w in zip(branches, wide, strict=True) if w is not None
         ]
         is_rounding = port.error <= MARGIN * max([*noises, port.tolerance / 2])
-    evidence = f"the two agree in float64, but in float32 they are {port.error:.2g} apart, relative to their values"
+    evidence = (
+        f"the two agree in float64, but in float32 they are {port.error:.2g} apart, "
+        "relative to their values"
+    )
     return Finding("precision", evidence, _FIX) if is_rounding else None
 
 
@@ -96,7 +99,8 @@ def as_noise(trials: Trials, outcome: Outcome) -> list[Located]:
     if not (is_smooth and error < size / 5 and change > REROLLED * error):
         return []
     evidence = (
-        f"the error is {error / size:.2g} of the output, and a step of 0.1% in the input changes it "
+        f"the error is {error / size:.2g} of the output, "
+        "and a step of 0.1% in the input changes it "
         f"by {change / error:.0%} of itself, as only rounding does"
     )
     fix = (

@@ -134,8 +134,8 @@ class ValueFaults:
             keys = (
                 _key(b, n)
                 for b in branches
-                for n in b.region.own or [*b.region.nodes, b.region.user if is_misfed else None]
-                if n
+                for n in b.region.own
+                or [*b.region.nodes, *filter(None, [b.region.user] * is_misfed)]
             )
             return cut, branches, explain(branches) if self._blamed.isdisjoint(keys) else None
 
@@ -192,7 +192,8 @@ class ValueFaults:
         )
         if cut.output and is_count:
             rule = "work a length out layer by layer: (n + padding - kernel) // stride + 1"
-            evidence = f"the returned lengths are {result.array[:4].tolist()} in the reference and {branches[PORT].region.array.ravel()[:4].tolist()} in the port"
+            ours, theirs = (branch.region.array.ravel()[:4].tolist() for branch in branches)
+            evidence = f"the returned lengths are {ours} in the reference and {theirs} in the port"
             return replace(
                 finding,
                 cause="length",
@@ -222,7 +223,9 @@ def _where_it_raised(parting: Parting) -> Iterator[Located]:
             verb = "after" if node.outputs else "in"
             finding = Finding(
                 "shape",
-                f"the {role} raises {verb} {node.name}, where the other side goes on ({graph.error})",
-                "make both take such an input or both refuse it, or start the Input's range above it",
+                f"the {role} raises {verb} {node.name}, "
+                f"where the other side goes on ({graph.error})",
+                "make both take such an input or both refuse it, "
+                "or start the Input's range above it",
             )
             yield located_at(parting, side, node, finding)

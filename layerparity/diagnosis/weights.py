@@ -30,7 +30,7 @@ def located(parting: Parting, pair: Counterparts) -> Located:
     moved = [
         r
         for r in pair.differing
-        if np.allclose(*(np.sort(v, axis=None) for v in values[r]), rtol=1e-6, atol=1e-9)
+        if np.allclose(np.sort(values[r][0], None), np.sort(values[r][1], None), 1e-6, 1e-9)
     ]
     role = next((each for each in pair.differing if each not in moved), pair.differing[0])
     ours, theirs = values[role]

@@ -96,9 +96,9 @@ class Trials:
             outputs = self._settle(arrays, outputs)
         gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
         outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps))
-        if is_first or any(gap.drowned for gap in gaps):
-            if varying := repeat_gaps(pair, arrays, outputs, earlier):
-                return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
+        is_doubtful = is_first or any(gap.drowned for gap in gaps)
+        if is_doubtful and (varying := repeat_gaps(pair, arrays, outputs, earlier)):
+            return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
         if outcome.failed:
             return outcome
         for check, more in self._later_checks(case, arrays, outputs):
@@ -169,12 +169,12 @@ class Trials:
             return
         if self.framing.count_gaps(self.pair.reference, arrays, outputs):
             yield "Both sides return lengths that are not always the number of real frames."
-        if case.is_thorough and not self.options.training:
-            if not worst(self.framing.leak_gaps(self.pair.reference, arrays)).ok:
-                yield (
-                    "Both sides let padding in: an item in a padded batch differs from itself "
-                    "alone. Lengths(isolated=True) makes that a failure."
-                )
+        is_due = case.is_thorough and not self.options.training
+        if is_due and not worst(self.framing.leak_gaps(self.pair.reference, arrays)).ok:
+            yield (
+                "Both sides let padding in: an item in a padded batch differs from itself alone. "
+                "Lengths(isolated=True) makes that a failure."
+            )
 
     def _first_arrays(self) -> Arrays:
         assert self.settled_on is not None

@@ -19,6 +19,8 @@ from parity_core.side import PLAIN, Convention, Mode, Side
 class _Arrays:
     """The reference's weights are plain arrays, and only its statistics change."""
 
+    writes_in_place = True
+
     def to_numpy(self, tensor: Any, copy: bool = True) -> Array:
         return tensor
 

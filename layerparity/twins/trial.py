@@ -21,7 +21,8 @@ from parity_core.side import Side
 from weight_transfer import set_weights
 
 LABELS = {"torch": "PyTorch", "tf": "TensorFlow", "reference": "the reference"}
-# Far from 0, the frameworks compute these or their gradients as 1 plus something near -1, which is good only to an
+# Far from 0, the frameworks compute these or their gradients as 1 plus something near -1, which is
+# good only to an
 # absolute epsilon. Where all outputs lie there, every rounding gives 0 and shows no noise.
 _CANCELLING = ("gelu", "gelu_tanh", "mish", "hard_swish", "tanh")
 
@@ -86,7 +87,7 @@ class Trial:
     def against_torch(
         self, sides: Mapping[str, Side], arrays: Arrays, dtype: str, training: bool = False
     ) -> list[Gap]:
-        """The torch twin shows the noise. The float64 reference has none, so it stands as a port."""
+        """The torch twin shows the noise. The float64 reference has none, so it is a port."""
         twin, arrays = self.side("torch", dtype, training), in_dtype(arrays, dtype)
         expected, gaps = twin.run(arrays), []
         for who, side in sides.items():

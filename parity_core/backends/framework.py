@@ -23,6 +23,7 @@ class Framework(ABC):
     name: str
     # Between the parts of a layer's path.
     separator: str
+    writes_in_place = True
 
     @abstractmethod
     def is_tensor(self, value: object) -> bool: ...

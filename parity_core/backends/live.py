@@ -73,7 +73,7 @@ class LiveSide(Side):
     def state_after(self, arrays: Arrays, weights: Sequence[Weight], mode: Mode) -> list[Array]:
         with self._run(mode):
             self._forward(self._tensors(arrays, mode), mode)
-            now = {}
+            now: dict[str, Weight] = {}
             for entry in self.inventory.entries.values():  # A run may put a new tensor in place.
                 prefix = self.inventory.prefix(entry)
                 now |= {w.name: w for w in entry.framework.own_weights(entry.layer, prefix)}
@@ -244,7 +244,7 @@ class LiveSide(Side):
         choices = [self.framework] if self.framework else [*used, None, *loaded.frameworks()]
         errors: list[ModelError] = []
         answers = []
-        for self.takes in dict.fromkeys(choices):  # noqa: B020
+        for self.takes in dict.fromkeys(choices):
             self._learn_types(())
             try:
                 with self._run(PLAIN), _refusing_foreign_keras():

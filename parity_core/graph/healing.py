@@ -109,8 +109,7 @@ def _is_new(alignment: Alignment, array: Array, source: Value | None) -> bool:
         twins,
         lambda value: (
             value is source
-            or alignment.is_shared(value)
-            and bool(value.node and value.node.computes)
+            or (alignment.is_shared(value) and bool(value.node and value.node.computes))
         ),
     )
     return any(source in node.inputs for node in makers) and not (given and given.is_like(content))

@@ -31,7 +31,7 @@ class Plan(NamedTuple):
 
 
 def layouts(source: Shape, target: Shape) -> Iterator[Array]:
-    """Index arrays of shape `target` into the flat source: transposed, merged, split or repeated."""
+    """Indices of shape `target` into the flat source: transposed, merged, split or repeated."""
     places = np.arange(math.prod(source))
     return (np.broadcast_to(plan.apply(places), target) for plan in plans(source, target))
 

@@ -14,6 +14,9 @@ STATISTICS = ("mean", "variance")
 
 
 class Store(Protocol):
+    # If not, what was read before a write keeps its values without a copy.
+    writes_in_place: bool
+
     def to_numpy(self, tensor: Any, copy: bool = True) -> Array: ...
     def dtype_name(self, tensor: Any) -> str: ...
     def assign(self, variable: Any, array: Array) -> None: ...
@@ -65,6 +68,10 @@ class Weight:
     def read(self) -> Array:
         """Not a copy, where the framework allows."""
         return self.store.to_numpy(self.variable, copy=False)
+
+    def snapshot(self) -> Array:
+        """Its values now, whatever is written later."""
+        return self.store.to_numpy(self.variable, copy=self.store.writes_in_place)
 
     def write(self, array: Array) -> None:
         self.store.assign(self.variable, array)

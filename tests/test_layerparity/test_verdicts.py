@@ -1,4 +1,4 @@
-"""Pairs whose verdict needs the right cases, or care with state, padding and what cannot be read."""
+"""Pairs whose verdict needs the right cases, or care with state, padding and odd outputs."""
 
 import copy
 

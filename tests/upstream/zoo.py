@@ -184,7 +184,8 @@ MORE = {
         "num_encoder_blocks": 2, "sr_ratios": [2, 1], "patch_sizes": [3, 3], "strides": [2, 2],
         "num_attention_heads": [1, 2], "mlp_ratios": [2, 2]}, image(16)),
     "cvt": Architecture("Cvt", {
-        "embed_dim": [8, 8, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3], "image_size": 32}, image(32)),
+        "embed_dim": [8, 8, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3], "image_size": 32},
+        image(32)),
     "hubert": Architecture("Hubert", WAVE, SAMPLES),
     "speech2text": Architecture("Speech2Text", BART | {
         "input_feat_per_channel": 10, "conv_channels": 20, "max_source_positions": 40,

@@ -19,7 +19,7 @@ from weight_transfer.models.mapping import Scopes
 from weight_transfer.models.proof import Proof
 from weight_transfer.models.proposing import proposed
 from weight_transfer.models.repairing import repaired
-from weight_transfer.models.tensors import tensors_of
+from weight_transfer.models.tensors import ValueOf, tensors_of
 from weight_transfer.pairing import Pairing
 from weight_transfer.twins import is_twin, transfer_between_twins
 
@@ -49,16 +49,11 @@ def transfer(
             "pass example=x, an input for the source: the pairing is found and proved by running "
             "both. Only a full mapping with verify=False needs none."
         )
-    given = Example.of(example, target_example)
     with ExitStack() as undo:
-        sides = [
-            side_for(m, c, training=False)
-            for m, c in zip((source, target), given.conventions, strict=True)
-        ]
-        for side in sides:
-            undo.callback(side.close)
-        links, fills = _paired(Pair(*sides), given, mapping or {}, verify)  # type: ignore[arg-type]
-    fill(links.targets(), fills)
+        links, real = _paired(
+            undo, (source, target), Example.of(example, target_example), mapping or {}, verify
+        )
+    fill(links.targets(), lambda weight: links.value_for(weight, real))
     frameworks[1].refresh(target)
     return links.pairing()
 
@@ -70,8 +65,16 @@ def _framework_of(model: Any) -> Framework:
 
 
 def _paired(
-    pair: Pair, given: Example, mapping: Mapping[Any, Any], verify: bool
-) -> tuple[Links, Any]:
+    undo: ExitStack,
+    models: tuple[Any, Any],
+    given: Example,
+    mapping: Mapping[Any, Any],
+    verify: bool,
+) -> tuple[Links, ValueOf]:
+    sides = [side_for(m, c, training=False) for m, c in zip(models, given.conventions, strict=True)]
+    for side in sides:
+        undo.callback(side.close)
+    pair = Pair(sides[0], sides[1])
     graphs = given.traced(pair)
     tensors = [tensors_of(side, graph) for side, graph in zip(pair.sides, graphs, strict=True)]
     scopes = Scopes(mapping, pair, tensors)
@@ -86,4 +89,4 @@ def _paired(
         if verify:
             refusals.require_proved(proof, links, scopes, real)
     refusals.require_exact(links, real)
-    return links, lambda weight: links.value_for(weight, real)
+    return links, real

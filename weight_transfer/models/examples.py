@@ -136,7 +136,7 @@ def _is_mask(array: Array, index: int) -> bool:
         )
     values = np.unique(array.astype(np.float64))
     is_binary = bool(((values == 0) | (values == 1) | (values < -5e3)).all())
-    return index > 0 and is_binary and (values.size > 1 or (array.ndim < 3 and values.any()))
+    return index > 0 and is_binary and (values.size > 1 or (array.ndim < 3 and bool(values.any())))
 
 
 def _drawn(like: Array, index: int) -> Array:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def _with_parts(
     biases = [t for t in own if t.group is fused.group and t.follows and t.size == sum(widths)]
     heads, ends = _heads(fused, widths, graph), [0, *accumulate(widths)]
     parts = []
-    for index, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
+    for index, (start, stop) in enumerate(pairwise(ends)):
         group, label = (
             object(),
             ("query", "key", "value")[index] if len(widths) == 3 else str(index),
@@ -111,7 +111,9 @@ def _heads(fused: Tensor, widths: list[int], graph: Graph) -> int:
         shape = value.array.shape
         for count in (2, 3):
             if len(shape) > count and int(np.prod(shape[-count:])) == total and shape[-count] > 1:
-                is_by_part = count == 3 and shape[-2] != len(widths) or shape[-count] == len(widths)
+                is_by_part = (count == 3 and shape[-2] != len(widths)) or shape[-count] == len(
+                    widths
+                )
                 return (
                     1
                     if is_by_part or any(width % shape[-count] for width in widths)

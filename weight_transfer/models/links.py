@@ -52,7 +52,7 @@ class Links:
     """`sources` gives each target tensor's counterpart.
 
     `choices` picks among the `ways`, for one target or for a `habit`. `rows` has, for a target
-    that follows a flatten, how many rows the source's first axis makes, to be read column by column.
+    that follows a flatten, how many rows the source's first axis makes, to be read by columns.
     """
 
     sources: Mapping[Tensor, Tensor]
@@ -139,9 +139,7 @@ class Links:
             if isinstance(source, Folded)
             else "two biases summed" * is_summed,
             self._moved(source, target),
-            f"rows reordered for the flatten, {self.rows[target]} by {target.shape[0] // self.rows[target]}"
-            if target in self.rows
-            else "",
+            "rows reordered for the flatten" * (target in self.rows),
             "split into a direction and a length" * isinstance(target, Folded),
         ]
         how = ", ".join(filter(None, steps)) or "as it is"

@@ -32,7 +32,8 @@ class Scopes:
                     dict.fromkeys(repr(t.layer.path or t.name) for t in tensors[side][:60])
                 )
                 unknown.append(
-                    f"mapping names {as_text(repr(name))[:80]}, but the {whose} has no weights there. It has {known}"
+                    f"mapping names {as_text(repr(name))[:80]}, "
+                    f"but the {whose} has no weights there. It has {known}"
                 )
         if unknown:
             raise TransferError("\n".join(unknown))

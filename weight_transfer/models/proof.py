@@ -73,10 +73,11 @@ class Proof:
         return Run(graph, {value: twins for value, twins in found if twins})
 
     def gaps(self, links: Links, real: ValueOf | None = None) -> list[Gap]:
-        """Between the outputs: on the random weights, or on the `real` ones and the user's example."""
+        """Between the outputs: on random weights, or on the `real` ones and the user's example."""
         hooks = {self.pair.port: [self._in_target(links, real or self._value)]}
         hooks[self.pair.reference] = [] if real else [self._in_source]
-        arrays, expected = (self.given if real else self.example).arrays, {}
+        arrays = (self.given if real else self.example).arrays
+        expected: Outputs = {}
 
         def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
             rounding = Widened() if self.is_coarse and not real else mode.rounding

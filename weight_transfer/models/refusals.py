@@ -61,7 +61,10 @@ def require_whole(links: Links, has_run: bool) -> None:
         left_out = dict.fromkeys(
             weight.name for tensor in (*ours, *theirs) for weight in tensor.weights
         )
-        remedy = "Give both sides the same tensors. To leave these out, or in place of None to name a counterpart, pass\n"
+        remedy = (
+            "Give both sides the same tensors. To leave these out, "
+            "or in place of None to name a counterpart, pass\n"
+        )
         raise _refusal(
             f"{len(ours) + len(theirs)} tensors could not be paired",
             lines,
@@ -71,7 +74,8 @@ def require_whole(links: Links, has_run: bool) -> None:
 
 def require_exact(links: Links, real: ValueOf) -> None:
     lines = [
-        f"{source.name} is {source.weights[0].dtype}, and the {target.weights[0].dtype} of {target.name} would round it"
+        f"{source.name} is {source.weights[0].dtype}, "
+        f"and the {target.weights[0].dtype} of {target.name} would round it"
         for target, source in links.sources.items()
         if source.weights[0].dtype != target.weights[0].dtype
         and would_round(source.read(real), target.weights[0].dtype)
@@ -99,7 +103,8 @@ def require_proved(proof: Proof, links: Links, scopes: Scopes, real: ValueOf) ->
     _require_told_apart(proof, links, scopes)
     if not (gap := worst(proof.gaps(links, real))).ok:
         raise _fault(
-            f"the pairing holds on random weights, but with the real ones the outputs differ ({gap})",
+            "the pairing holds on random weights, "
+            f"but with the real ones the outputs differ ({gap})",
             [],
         )
 
@@ -110,9 +115,11 @@ def _fault(what: str, places: Sequence[str]) -> TransferError:
         for whose, place in zip(("source", "target"), places, strict=False)
     ]
     return _refusal(
-        f"Every tensor has its counterpart, but {what}. No other pairing nearby helps, so the port has a fault",
+        f"Every tensor has its counterpart, but {what}. No other pairing nearby helps, "
+        "so the port has a fault",
         lines,
-        "Pass verify=False to copy all the same, then run layerparity.check, which names the fault.",
+        "Pass verify=False to copy all the same, then run layerparity.check, "
+        "which names the fault.",
     )
 
 
@@ -167,7 +174,10 @@ def _require_told_apart(proof: Proof, links: Links, scopes: Scopes) -> None:
             s.name.partition("[")[0] if s.part.isdigit() else s.name: t.name
             for s, t in doubts.items()
         }
-        remedy = "Pass an example on which they count, such as one of several frames. If those are right, pass\n"
+        remedy = (
+            "Pass an example on which they count, such as one of several frames. "
+            "If those are right, pass\n"
+        )
         raise _refusal(
             "The output does not depend on some tensors, and their names do not pair them",
             lines,

@@ -107,7 +107,8 @@ class _Moves:
 
     def _moved(self, moves: Sequence[tuple[Group, Group]]) -> Iterator[Links]:
         """With each first group taking the sources of the second, if they fit."""
-        sources, pairs = self.links.sources, []
+        sources = self.links.sources
+        pairs: list[tuple[Tensor, Tensor]] = []
         for taker, giver in moves:
             ordered = [
                 sorted(group, key=lambda t: (t.follows or "", t.size)) for group in (taker, giver)

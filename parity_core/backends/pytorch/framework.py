@@ -109,10 +109,11 @@ class PyTorch(Framework):
         return isinstance(value, nn.Module)
 
     def is_built(self, layer: Any) -> bool:
-        return not (isinstance(layer, LazyModuleMixin) and layer.has_uninitialized_params())
+        is_lazy = isinstance(layer, LazyModuleMixin)
+        return not (is_lazy and layer.has_uninitialized_params())
 
     def is_stock(self, layer: Any) -> bool:
-        return _is_stock(type(layer))
+        return _is_stock(layer.__class__)
 
     def is_part(self, layer: Any, parent: Any) -> bool:
         parts = getattr(parent, "parametrizations", None)

@@ -35,7 +35,7 @@ _QUERIES = frozenset(
     """size dim ndimension numel nelement len stride storage_offset is_contiguous is_floating_point
     is_complex element_size data_ptr untyped_storage get_device item tolist numpy array index_of
     format repr hash iter deepcopy requires_grad backward register_hook retain_grad
-    _set_grad_enabled""".split()  # noqa: SIM905
+    _set_grad_enabled""".split()
 )
 _UNCHECKED = (*composites.RECURRENT, "as_strided", "write", "embedding_bag", "ctc_loss")
 _VIEWING_ATTRIBUTES = frozenset(("T", "mT", "H", "mH", "data", "real", "imag"))

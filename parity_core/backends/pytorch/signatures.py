@@ -119,7 +119,7 @@ def _overloads(function: Any) -> list[Overload]:
         defaults = {p.name: p.default for p in named if p.default is not p.empty}
         anything = [lambda value: True for p in named if p.kind != p.KEYWORD_ONLY]
         if named:
-            return [([p.name for p in named], defaults, anything)]  # type: ignore[list-item]
+            return [([p.name for p in named], defaults, anything)]
     # A function in C has no signature, but the operator behind it has a schema.
     schemas = (
         [function._schema]

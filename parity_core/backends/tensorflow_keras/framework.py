@@ -30,6 +30,7 @@ from parity_core.operations import Tensors
 
 class TensorFlow(Framework):
     name, separator = "tensorflow", "/"
+    writes_in_place = False
 
     def __init__(self) -> None:
         self._tapes: list[Any] = []
@@ -110,7 +111,7 @@ class TensorFlow(Framework):
     def children(self, layer: Any) -> list[tuple[str, tuple[str, ...], Any]]:
         leading: dict[int, tuple[str, ...]] = {}
         # Public names come last and so win: TensorFlow keeps private lists of the same layers.
-        names = vars(layer).keys() - _libraries_own_attributes(type(layer))
+        names = vars(layer).keys() - _libraries_own_attributes(layer)
         for name in sorted(names, key=lambda name: not name.startswith("_")):
             for path, leaf in (
                 nesting.leaves(vars(layer)[name])
@@ -153,7 +154,7 @@ class TensorFlow(Framework):
             return []
         # Keras 2 counts the attributes that hold a weight, and drops the weight at zero.
         counts = vars(layer).get("_obj_reference_counts_dict")
-        own = (vars(layer), _libraries_own_attributes(type(layer)))
+        own = (vars(layer), _libraries_own_attributes(layer))
         return [own] if counts is None else [own, (counts._storage, frozenset())]
 
     def signature_of(self, layer: Any) -> Callable[..., Any]:
@@ -264,9 +265,8 @@ def _may_hold(value: Any) -> bool:
     return isinstance(value, list | tuple | dict) and len(value) < 1000
 
 
-@cache
-def _libraries_own_attributes(layer_class: type) -> frozenset[str]:
-    library = next(each for each in libraries() if issubclass(layer_class, each.layers.Layer))
+def _libraries_own_attributes(layer: Any) -> frozenset[str]:
+    library = next(each for each in libraries() if isinstance(layer, each.layers.Layer))
     return _attributes_of_a_bare_model(library)
 
 

@@ -112,8 +112,8 @@ def describe(layer: Layer) -> None:
     if not layer.is_stock:
         return
     stock = next(base for base in type(native).__mro__ if is_libraries_own(base))
-    names = inspect.signature(stock.__init__).parameters
-    written = {}
+    names = inspect.signature(vars(stock).get("__init__", stock)).parameters
+    written: dict[str, Any] = {}
     for name in (n for n in names if n not in _IDLE and not n.endswith(_IDLE_ENDINGS)):
         value = getattr(native, name, getattr(native, f"_{name}", None))
         value = getattr(value, "__name__", value)

@@ -11,7 +11,7 @@ def libraries() -> list[Any]:
     return [sys.modules[name] for name in PACKAGES if name in sys.modules]
 
 
-def classes(*names: str) -> tuple[type, ...]:
+def classes(*names: str) -> Any:
     """Those layer classes of these names that the imported libraries have."""
     return _classes(names, tuple(libraries()))
 

@@ -29,26 +29,27 @@ from parity_core.operations import (
 )
 
 _NAMES = {
-    Effect.MOVES: """Identity IdentityN StopGradient EnsureShape Reshape Transpose ExpandDims Squeeze
-        StridedSlice Slice Split SplitV Unpack Pack ConcatV2 Tile BroadcastTo Pad PadV2 MirrorPad
-        ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd Cast DepthToSpace SpaceToDepth
-        SpaceToBatchND BatchToSpaceND ReadVariableOp""",
+    Effect.MOVES: """Identity IdentityN StopGradient EnsureShape Reshape Transpose ExpandDims
+        Squeeze StridedSlice Slice Split SplitV Unpack Pack ConcatV2 Tile BroadcastTo Pad PadV2
+        MirrorPad ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd Cast DepthToSpace
+        SpaceToDepth SpaceToBatchND BatchToSpaceND ReadVariableOp""",
     Effect.RANKS: "ArgMax ArgMin TopKV2 NthElement",
     Effect.ROUNDS: "Floor Ceil Round Rint Sign FloorDiv FloorMod",
-    Effect.DRAWS: """RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal RandomShuffle
-        Multinomial StatelessRandomUniform StatelessRandomUniformV2 StatelessRandomUniformIntV2
-        StatelessRandomNormal StatelessRandomNormalV2 StatelessTruncatedNormalV2 StatelessShuffle
-        StatelessMultinomial StatelessRandomBinomial""",
+    Effect.DRAWS: """RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal
+        RandomShuffle Multinomial StatelessRandomUniform StatelessRandomUniformV2
+        StatelessRandomUniformIntV2 StatelessRandomNormal StatelessRandomNormalV2
+        StatelessTruncatedNormalV2 StatelessShuffle StatelessMultinomial
+        StatelessRandomBinomial""",
 }
 _EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
 # These are known to check their operands, as the moves do.
 _CHECKED = frozenset(
-    """Add AddV2 AddN Sub Mul RealDiv DivNoNan FloorDiv FloorMod Pow Maximum Minimum SquaredDifference
-    Neg Abs Square Sqrt Rsqrt Exp Log Log1p Erf Erfc Sin Cos Tanh Sigmoid Softplus Relu Relu6 Elu Selu
-    LeakyRelu Softmax LogSoftmax Less LessEqual Greater GreaterEqual Equal NotEqual LogicalNot
-    LogicalAnd LogicalOr Select SelectV2 ZerosLike OnesLike ClipByValue Sum Mean Max Min Cumsum ArgMax
-    BiasAdd MatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv2D DepthwiseConv2dNative MaxPool AvgPool
-    MatrixBandPart""".split()  # noqa: SIM905
+    """Add AddV2 AddN Sub Mul RealDiv DivNoNan FloorDiv FloorMod Pow Maximum Minimum
+    SquaredDifference Neg Abs Square Sqrt Rsqrt Exp Log Log1p Erf Erfc Sin Cos Tanh Sigmoid
+    Softplus Relu Relu6 Elu Selu LeakyRelu Softmax LogSoftmax Less LessEqual Greater
+    GreaterEqual Equal NotEqual LogicalNot LogicalAnd LogicalOr Select SelectV2 ZerosLike
+    OnesLike ClipByValue Sum Mean Max Min Cumsum ArgMax BiasAdd MatMul BatchMatMulV2
+    BatchMatMulV3 Einsum Conv2D DepthwiseConv2dNative MaxPool AvgPool MatrixBandPart""".split()
 )
 # These only ask about a tensor.
 _QUERIES = frozenset(("Shape", "ShapeN", "Size", "Rank", "Assert", "BroadcastArgs"))
@@ -128,9 +129,9 @@ def watching(
             _EFFECTS.get(kind) is Effect.DRAWS
             and results[0].dtype.is_floating
             and kind != "StatelessRandomBinomial"
+            and interception.holds_draw(tuple(results[0].shape))
         ):
-            if interception.holds_draw(tuple(results[0].shape)):
-                return [tf.constant(0.5, results[0].dtype, results[0].shape)]
+            return [tf.constant(0.5, results[0].dtype, results[0].shape)]
         return results
 
     def wrap_fast_path(original: Callable[..., Any]) -> Callable[..., Any]:
