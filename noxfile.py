@@ -167,10 +167,21 @@ def pairs(session: nox.Session) -> None:
     run(session, *OLDER_PYTEST, *tests, venv=with_transformers_4(session))
 
 
+@session_in_shared
+def old_tensorflow(session: nox.Session) -> None:
+    """Record on TensorFlow 2.15 and Keras 2, and check a port here. It needs Python 3.11."""
+    venv = ROOT / ".nox" / "tf215"
+    session.run("python3.11", "-m", "venv", str(venv), external=True)
+    run(session, "pip", "install", "-q", "tensorflow-cpu==2.15.1", venv=venv)
+    session.env["OLD_PYTHON"] = str(folder_of(venv, "scripts") / "python")
+    run(session, "pytest", "tests/upstream/test_old_tensorflow.py", *session.posargs)
+
+
 @nox.session(venv_backend="venv")
 def oldest(session: nox.Session) -> None:
     """Run the tests on the lowest versions that pyproject.toml allows."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = [*project["dependencies"], *project["optional-dependencies"]["hub"]]
+    extras = project["optional-dependencies"]
+    declared = [*project["dependencies"], *extras["hub"], *extras["onnx"]]
     session.install("-e", ".[test]", *(each.replace(">=", "==") for each in declared))
     session.run(*PYTEST, *session.posargs)

@@ -8,7 +8,7 @@ from torch import nn
 
 from benchmarks.measuring import medians, peak_growth, seconds, show
 from layerparity import Input, assert_parity, check
-from layerparity.checking import DEFAULT_EXAMPLES, cases_for
+from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for
 from parity_core.space import Space
 from weight_transfer import transfer
 

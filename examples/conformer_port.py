@@ -21,7 +21,7 @@ class Subsampling(layers.Layer):
         self.project = layers.Dense(width, name="project")
 
     def call(self, x, lengths):
-        image = self.second(self.first(x[..., None]))
+        image = self.second(self.first(ops.expand_dims(x, -1)))
         image = ops.transpose(image, (0, 1, 3, 2))
         batch, time, channels, columns = ops.shape(image)
         frames = ops.reshape(image, (batch, time, channels * columns))
@@ -75,7 +75,7 @@ class RelativeAttention(layers.Layer):
         by_position = ops.reshape(rows, (batch, self.heads, time, 2 * time - 1))[..., :time]
         scores = by_content + by_position
         scores = scores / math.sqrt(self.size)
-        scores = ops.where(real[:, None, None, :], scores, -1e9)
+        scores = ops.where(ops.expand_dims(real, (1, 2)), scores, -1e9)
         weights = ops.softmax(scores, axis=-1)
         context = self.drop(weights) @ value
         context = ops.transpose(context, (0, 2, 1, 3))
@@ -94,7 +94,7 @@ class Convolution(layers.Layer):
     def call(self, x, real):
         values, gates = ops.split(self.expand(self.norm(x)), 2, axis=-1)
         gated = values * ops.sigmoid(gates)
-        gated = ops.where(real[:, :, None], gated, 0.0)
+        gated = ops.where(ops.expand_dims(real, 2), gated, 0.0)
         mixed = self.batch_norm(self.depthwise(gated))
         mixed = ops.silu(mixed)
         return self.project(mixed)

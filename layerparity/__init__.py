@@ -1,18 +1,48 @@
-"""Prove that a TensorFlow and a PyTorch model agree. Importing it loads no framework."""
+"""Prove that a TensorFlow and a PyTorch model agree.
 
-from layerparity.checking import assert_parity, check, compare
-from layerparity.report import Report
-from layerparity.twins.building import load
-from layerparity.twins.run import check_twins
-from parity_core.inputs import Input, Lengths
+Each name is imported on first use. So this loads no framework, and `Input` works with NumPy alone.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from layerparity.checking import assert_parity, check, compare
+    from layerparity.recording.file import record
+    from layerparity.report import Report
+    from layerparity.strategies import cases
+    from layerparity.twins.building import load
+    from layerparity.twins.run import check_twins
+    from parity_core.inputs import Input, Lengths
 
 __all__ = [
     "Input",
     "Lengths",
     "Report",
     "assert_parity",
+    "cases",
     "check",
     "check_twins",
     "compare",
     "load",
+    "record",
 ]
+_HOMES = {
+    **dict.fromkeys(("Input", "Lengths"), "parity_core.inputs"),
+    **dict.fromkeys(("assert_parity", "check", "compare"), "layerparity.checking"),
+    "Report": "layerparity.report",
+    "cases": "layerparity.strategies",
+    "check_twins": "layerparity.twins.run",
+    "load": "layerparity.twins.building",
+    "record": "layerparity.recording.file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'layerparity' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

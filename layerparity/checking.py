@@ -4,21 +4,23 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
+from layerparity.recording.reading import RecordedSpace, is_recording, opened
 from layerparity.report import CaseResult, Report
-from layerparity.search.planning import planned_cases
+from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for
 from layerparity.search.tokens import token_cases
 from layerparity.search.trials import Options, Outcome, Trials
 from layerparity.verdicts import report_on
 from layerparity.views.progress import case_progress
 from parity_core.backends import side_for
-from parity_core.backends.loaded import is_tensor
 from parity_core.pair import Pair
+from parity_core.side import Side
 from parity_core.space import Case, Space
 
-DEFAULT_EXAMPLES = 12
 # Enough to see which sizes fail. The search ends there.
 MOST_FAILURES = 6
 
@@ -38,6 +40,7 @@ def check(
 ) -> Report:
     """Search `inputs` for a case where the two differ, and say where and why they do.
 
+    A side is a module, a layer, a function, an exported model or its path, or a recording's path.
     Each input is an `Input`, a `Lengths` or a fixed array. `samples` adds cases of your own, each
     an array or a tuple of arrays. `examples` is the number of random cases after the planned ones.
     `tolerance` replaces the noise rule by an absolute bound. `output_axes` transposes the port's
@@ -48,17 +51,18 @@ def check(
         raise ValueError(f"tolerance must be a finite number of at least 0, got {tolerance}")
     if output_axes and sorted(output_axes) != list(range(len(output_axes))):
         raise ValueError(f"output_axes must list each axis once, from 0; got {output_axes}")
-    space = Space(inputs)
     with ExitStack() as undo:
-        sides = []
-        for model, convention in zip((reference, port), space.conventions(), strict=True):
-            sides.append(side_for(model, convention, training or None))
-            undo.callback(sides[-1].close)
+        sides, space = _opened(undo, (reference, port), inputs, training)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         space.dtype = min((side.dtype for side in sides), key=lambda dtype: dtype.itemsize)
+        plan = partial(_planned, space, samples, examples, seed)
+        space.introduce(sides, plan()[0])
         pair = Pair(sides[0], sides[1], tolerance, exact_inputs)
         trials = Trials(pair, space, Options(gradients, training, tuple(output_axes or ()) or None))
-        outcomes = _search(trials, cases_for(space, samples, examples, seed), seed)
+        outcomes = _search(trials, plan(), seed)
+        for side in sides:
+            if side.doubt and any(outcome.failed for outcome in outcomes):
+                raise ValueError(side.doubt)
         report = report_on(trials, outcomes)
     ran = [outcome for outcome in outcomes if outcome.gaps or outcome.errors]
     return replace(report, cases=len(ran), seed=seed, tried=list(map(_case_result, ran)))
@@ -78,20 +82,39 @@ def assert_parity(reference: Any, port: Any, *inputs: Any, **options: Any) -> Re
     return report
 
 
-def cases_for(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
-    own = [samples] if is_tensor(samples) else list(samples)
-    own += [tuple(space.inputs)] if space.inputs and not space.drawn else []
-    cases = list(planned_cases(space, examples, seed)) if space.drawn else []
-    cases += [space.sample_case(index, sample) for index, sample in enumerate(own)]
-    if not cases:
-        raise ValueError("there is nothing to run; pass an Input, an array or samples=[...]")
-    return cases
+def _opened(
+    undo: ExitStack, models: Sequence[Any], inputs: Sequence[Any], training: bool
+) -> tuple[list[Side], Space]:
+    recordings = {i: opened(model, inputs) for i, model in enumerate(models) if is_recording(model)}
+    if recordings and training:
+        raise ValueError("a recording has no training mode; leave training=True out")
+    space = next(iter(recordings.values()))[1] if recordings else Space(inputs)
+    sides: list[Side] = []
+    for index, (model, convention) in enumerate(zip(models, space.conventions(), strict=True)):
+        if isinstance(model, str | Path) and Path(model).suffix == ".keras":
+            import impl_tf  # noqa: F401  Registers our own layer with Keras.
+        is_live = index not in recordings
+        sides.append(
+            side_for(model, convention, training or None) if is_live else recordings[index][0]
+        )
+        undo.callback(sides[-1].close)
+    return sides, space
+
+
+def _planned(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
+    if not isinstance(space, RecordedSpace):
+        return cases_for(space, samples, examples, seed)
+    if len(samples):
+        raise ValueError("a recording answers only its own cases; give the samples to record")
+    return space.cases
 
 
 def _search(trials: Trials, cases: list[Case], seed: int) -> list[Outcome]:
     outcomes: list[Outcome] = []
     with case_progress(len(cases)) as show:
-        for case in chain(cases, token_cases(trials.pair.sides, trials.space, seed)):
+        is_fixed = isinstance(trials.space, RecordedSpace)
+        more = () if is_fixed else token_cases(trials.pair.sides, trials.space, seed)
+        for case in chain(cases, more):
             # A side that raises may do so on every case, which only all of them can show.
             failures = sum(o.failed and (bool(trials.settled_on) or not o.errors) for o in outcomes)
             if failures >= (1 if case.tokens else MOST_FAILURES) or any(

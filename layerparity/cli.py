@@ -10,6 +10,7 @@ from layerparity.commands.check import check
 from layerparity.commands.convert import convert
 from layerparity.commands.inspect import inspect
 from layerparity.commands.presets import presets
+from layerparity.commands.record import record
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
 from layerparity.report import EXIT_STATUS
 from layerparity.views.text import printable
@@ -33,7 +34,8 @@ app = typer.Typer(
     result_callback=_exit_with,
     rich_markup_mode=None,
 )
-app.command()(check)  # Its workers need the real stderr, and silence the frameworks themselves.
+for in_workers in (check, record):  # Those need the real stderr, and silence the frameworks there.
+    app.command()(in_workers)
 for command in (convert, inspect, presets):
     app.command()(frameworks_silenced()(command))
 

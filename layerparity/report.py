@@ -125,6 +125,9 @@ class Report:
     port_source: str | None = None
     faults: list[Fault] = field(default_factory=list, repr=False)
     unchecked: list[str] = field(default_factory=list)
+    precision: str | None = None
+    snr: float | None = None
+    lossy_layers: list[tuple[str, float]] = field(default_factory=list)
     repeat: str | None = None
     seed: int = 0
     notes: list[str] = field(default_factory=list)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from layerparity.diagnosis import diagnose
+from layerparity.diagnosis.losses import decibels, lossy_layers
 from layerparity.report import Report
 from layerparity.search.shrinking import failing_pattern, shrunk
 from layerparity.search.tokens import coverage_notes
@@ -24,7 +25,8 @@ def report_on(trials: Trials, outcomes: list[Outcome]) -> Report:
         report = (_failure if any(o.failed for o in outcomes) else _pass)(trials, outcomes)
     notes = [*_how_compared(trials), *(note for o in outcomes for note in o.notes), *report.notes]
     unchecked = [*trials.unreadable, *report.unchecked]
-    return replace(report, notes=list(dict.fromkeys(notes)), unchecked=unchecked)
+    precision = trials.pair.precision.name
+    return replace(report, notes=[*dict.fromkeys(notes)], unchecked=unchecked, precision=precision)
 
 
 def _could_not_run(finding: str, fix: str) -> Report:
@@ -125,7 +127,7 @@ def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
     usual = [outcome for outcome in ran if outcome.case.scale in (1, None)]
     if sum(o.gap.drowned and not o.informative for o in usual) > len(usual) / 2:
         return _could_not_run(
-            "in most cases the reference's own rounding noise is as large as its output, which "
+            "in most cases the rounding noise is as large as the output, which "
             "would hide any fault",
             "check a smaller part, shorter inputs, or the models in a finer precision",
         )
@@ -155,13 +157,13 @@ def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
         )
     notes += coverage_notes(trials.space, [outcome.case for outcome in ran])
     closest = worst(gap for outcome in ran for gap in outcome.gaps)
-    return Report(
-        "equal",
-        error=closest.error,
-        allowance=closest.allowance,
-        notes=notes,
-        unchecked=[*drowned, *hidden],
-    )
+    report = Report("equal", 0, closest.error, closest.allowance, notes=notes)
+    report = replace(report, unchecked=[*drowned, *hidden])
+    if trials.pair.precision.is_coarse:
+        arrays = trials.space.arrays(informative[0].case)
+        lossy = lossy_layers(trials.pair, arrays)
+        return replace(report, snr=decibels(trials, arrays), lossy_layers=lossy)
+    return report
 
 
 def _responds(trials: Trials, outcome: Outcome) -> bool:
@@ -206,6 +208,11 @@ def _how_compared(trials: Trials) -> Iterator[str]:
         yield f"The port's {name} is compared with its axes in the order {order}."
     if pair.precision.is_coarse and pair.tolerance is None:
         yield f"The allowance is that of {pair.precision.name}, which a side uses."
+    if trials.space.calibrated:
+        ranges = " and ".join(
+            f"{low:.3g} to {high:.3g}" for low, high in trials.space.calibrated.values()
+        )
+        yield f"Drawn inputs stayed in the calibrated range, {ranges}."
     if trials.framing and not trials.framing.runs_alone:
         yield "Items could not be run alone, so padding leaks went unchecked."
     for hook in pair.hooks:

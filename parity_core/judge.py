@@ -7,9 +7,10 @@
 Noise only raises an allowance. So it is measured step by step, and only while an output fails.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from parity_core.arrays import (
 )
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import Gap, Misfit, is_informative, measure, misfit_of, worst
+from parity_core.quantisation import Int8, dithered
 from parity_core.rounding import (
     FLOAT32,
     FLOAT64,
@@ -33,15 +35,15 @@ from parity_core.rounding import (
     Shaken,
     Widened,
     shaken,
-    stepped,
 )
 
 Runner = Callable[[Arrays, Rounding | None], Outputs]
 
-MARGIN = 8
+MARGIN = FLOAT32.margin
 # Up to this many times over its allowance, an error may be an unlucky estimate of the noise.
 NEAR_MISS = 4
 FEWEST_LOOKS, MOST_LOOKS = 3, 9
+REROLLS, CLIPPING_RETRIES = 2, 3
 # A run this many times further off than rounding explains has jumped, as at a tie.
 JUMP = 1000
 # Where the reference cannot show its noise, the port's own counts up to this many floors.
@@ -50,11 +52,19 @@ PORT_NOISE_CAP = 16
 GROSS = 0.01
 
 
+class KnownNoise(NamedTuple):
+    """Noise as it is stored: what all elements share, and the flat places of those with more."""
+
+    shared: float
+    places: Array = np.zeros(0, int)
+    own: Array = np.zeros(0)
+
+
 class Noise:
     """What is known of the noise in one output."""
 
-    def __init__(self, expected: Array, floor: float, least: float = 0.0) -> None:
-        self.expected = expected
+    def __init__(self, expected: Array, precision: Precision, least: float = 0.0) -> None:
+        self.expected, self.precision, floor = expected, precision, precision.floor
         inexact = is_inexact(expected)
         sizes = np.abs(expected if expected.dtype == np.float32 else expected + np.float64(0))
         self.own = np.asarray(np.where(np.isfinite(sizes), sizes, 0) * (floor * inexact))
@@ -87,7 +97,17 @@ class Noise:
         )
 
     def allowances(self) -> Array:
-        return np.asarray(MARGIN * np.maximum(self.own, self.shared))
+        return np.asarray(self.precision.margin * np.maximum(self.own, self.shared))
+
+    def known(self) -> KnownNoise:
+        floors = Noise(self.expected, self.precision).own
+        places = np.flatnonzero(self.own > 2 * np.maximum(floors, self.shared))
+        return KnownNoise(self.shared, places, self.own.ravel()[places])
+
+    def recall(self, known: KnownNoise) -> None:
+        self.least = max(self.least, known.shared)
+        if known.places.max(initial=-1) < self.own.size:
+            self.own.flat[known.places] = known.own
 
 
 @dataclass(frozen=True)
@@ -104,6 +124,7 @@ class Judge:
     exact_inputs: bool = False
     has_kinks: bool = False
     least_noise: float = 0.0
+    known_noise: Callable[[Arrays], Mapping[str, KnownNoise]] | None = None
 
     def __call__(
         self, arrays: Arrays, expected: Outputs | None = None, actual: Outputs | None = None
@@ -114,8 +135,8 @@ class Judge:
         gaps, may_be_chance = self._weigh(arrays, expected, actual)
         rng = np.random.default_rng(0)
         can_step = may_be_chance and not self.exact_inputs and any(map(is_float, arrays))
-        for _ in range(self.retries * can_step):
-            moved = [stepped(array, rng) for array in arrays]
+        for _ in range(self.retries * can_step * (CLIPPING_RETRIES if self._may_clip else 1)):
+            moved = [self.precision.stepped(array, rng) for array in arrays]
             with suppress(ModelError, Unsupported):
                 again, _ = self._weigh(moved, self.reference(moved, None), self.port(moved, None))
                 if worst(again).ok and is_informative(again):
@@ -124,24 +145,47 @@ class Judge:
 
     def noise(self, arrays: Arrays, expected: Outputs) -> dict[str, Noise]:
         """All that can be learned of the reference's noise, for a port that is not at hand."""
-        noises = self._floors(expected)
-        for _ in self._looks(arrays, noises):
-            pass
+        noises = self._floors(arrays, expected)
+        for count, rounding in enumerate(self._looks(arrays, noises), 1):
+            if count > FEWEST_LOOKS and not (isinstance(rounding, Shaken) and rounding.met_jumps):
+                break
         return noises
 
-    def _floors(self, expected: Outputs) -> dict[str, Noise]:
-        return {n: Noise(y, self.precision.floor, self.least_noise) for n, y in expected.items()}
+    @property
+    def _may_clip(self) -> bool:
+        return isinstance(self.precision, Int8) and self.precision.is_calibrated
+
+    def _floors(self, arrays: Arrays, expected: Outputs) -> dict[str, Noise]:
+        noises = {n: Noise(y, self.precision, self.least_noise) for n, y in expected.items()}
+        for name, known in (self.known_noise(arrays) if self.known_noise else {}).items():
+            if name in noises:
+                noises[name].recall(known)
+        return noises
+
+    def _reroll(self, arrays: Arrays, noises: dict[str, Noise], actual: Outputs) -> None:
+        """A calibrated file's steps are not set by this case's values, so only it can show them:
+        as the part of its error that changes when the input moves by one step."""
+        rng = np.random.default_rng(0)
+        for _ in range(REROLLS):
+            moved = [dithered(array, rng) for array in arrays]
+            ours, theirs = (_attempt(run, moved, None) for run in (self.reference, self.port))
+            for name, noise in noises.items():
+                if ours and theirs and is_inexact(noise.expected):
+                    change = theirs[name] - ours[name] - actual[name] + noise.expected
+                    noise.add(noise.expected + change / 2**0.5, is_wide=False)
 
     def _weigh(self, arrays: Arrays, expected: Outputs, actual: Outputs) -> tuple[list[Gap], bool]:
         """The gaps, and whether a failure among them may be chance."""
-        noises = self._floors(expected)
+        noises = self._floors(arrays, expected)
         gaps = self._gaps(noises, actual)
         mendable = (Misfit.OTHER, Misfit.NOT_FINITE)
         if worst(gaps).ok or any(gap.misfit not in mendable for gap in gaps):
             return gaps, False
         if self.tolerance is not None:
             return gaps, self.has_kinks
-        may_jump, was_widened, left = self.has_kinks, False, 0
+        may_jump, was_widened, left = self.has_kinks or self._may_clip, False, 0
+        if self._may_clip and not self.exact_inputs:
+            self._reroll(arrays, noises, actual)
         for count, rounding in enumerate(self._looks(arrays, noises), 1):
             gaps = self._gaps(noises, actual, gaps)
             if worst(gaps).ok:
@@ -168,7 +212,7 @@ class Judge:
 
     def _looks(self, arrays: Arrays, noises: dict[str, Noise]) -> Iterator[Rounding]:
         """The cheapest first. Each adds to `noises`."""
-        shakes = [Shaken(look, self.precision) for look in range(MOST_LOOKS)]
+        shakes = [self.precision.shaken(look) for look in range(MOST_LOOKS)]
         widening = [Widened()] * (self.precision is not FLOAT64)
         for rounding in (shakes[0], *widening, *shakes[1:]):
             given = arrays
@@ -216,7 +260,7 @@ class Judge:
         return measure(name, noise.expected, actual, allowances)
 
 
-def _attempt(run: Runner, arrays: Arrays, rounding: Rounding) -> Outputs | None:
+def _attempt(run: Runner, arrays: Arrays, rounding: Rounding | None) -> Outputs | None:
     with suppress(ModelError, Unsupported):
         return run(arrays, rounding)
     return None

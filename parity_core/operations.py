@@ -42,6 +42,9 @@ WINDOWS = frozenset(
 
 
 class Converter(Protocol):
+    # The axis of a kernel along which its output channels lie.
+    output_axis: int
+
     def to_numpy(self, tensor: Any, copy: bool = True) -> Array: ...
     def to_tensor(self, array: Array, like: Any = None) -> Any: ...
     def dtype_name(self, tensor: Any) -> str: ...

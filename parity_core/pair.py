@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,8 @@ class Pair:
 
         judge = Judge(runner(self.reference), runner(self.port), self.precision, self.tolerance)
         judge = replace(judge, exact_inputs=self.exact_inputs, least_noise=self.least_noise)
-        return replace(judge, **changes)
+        known = partial(self.reference.known_noise, earlier=earlier)
+        return replace(judge, known_noise=known, **changes)
 
     def skip_unreadable(self) -> dict[str, str]:
         """Leave out on both sides what one cannot show as tensors. It gives their types by name."""
@@ -63,6 +65,12 @@ class Pair:
         for side in self.sides:
             side.convention.skipped |= unreadable.keys()
         return {nesting.name_of(path): kind for path, kind in unreadable.items()}
+
+    def settle_output_names(self, expected: Outputs, actual: Outputs) -> bool:
+        """Whether any may have changed."""
+        return self.port.name_outputs(actual, expected) or self.reference.name_outputs(
+            expected, actual
+        )
 
     def settle_output_orders(self, expected: Outputs, actual: Outputs, given: Order | None) -> None:
         """Once for all cases: each of the port's outputs is ordered as its inputs, or as it is."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from parity_core.arrays import Array, is_float, numpy_dtype, typical_size
-from parity_core.operations import WHOLE_RUN, Effect, Hook, Operation, Proceed, Tensors
+from parity_core.operations import LOOKUPS, WHOLE_RUN, Effect, Hook, Operation, Proceed, Tensors
 
 EPSILON = float(np.finfo(np.float32).eps)
 # Ranked values closer than this many epsilons count as tied.
@@ -22,15 +22,24 @@ class Precision:
 
     name: str
     floor: float
+    # An allowance is this many times the noise.
+    margin: int = 8
 
     @property
     def is_coarse(self) -> bool:
         return self.floor > FLOAT32.floor
 
-    def rounded(self, array: Array, is_weight: bool) -> Array:
+    def rounded(self, array: Array) -> Array:
         with np.errstate(over="ignore"):
             narrow = array.astype(numpy_dtype(self.name)).astype(array.dtype)
         return np.where(np.isfinite(narrow), narrow, array)
+
+    def shaken(self, look: int) -> "Shaken":
+        return Shaken(look, self)
+
+    def stepped(self, array: Array, rng: np.random.Generator) -> Array:
+        """An input on which a fault would persist, and bad luck would not."""
+        return stepped(array, rng)
 
 
 # Half-precision kernels sum in float32 and round once; wider ones round at every step.
@@ -109,16 +118,20 @@ class Shaken(Rounding):
             ):
                 values = convert.to_numpy(tensor, copy=False)
                 if self.precision.is_coarse:
-                    values = self.precision.rounded(values, is_weight=False)
+                    values = self.precision.rounded(values)
                 if self.look % 2 and values.dtype == np.float32:
                     values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
                 results[index] = convert.with_values(tensor, shaken(values, self.look))
-        if operation.reads is None and not (
-            operation.effect is Effect.MOVES
-            and self._results.isdisjoint(map(id, operation.operands))
-        ):
-            self._results.update(map(id, results))
+        self._note(operation, results)
         return results
+
+    def _note(self, operation: Operation, results: Tensors) -> None:
+        """A weight that is read or moved is still a weight. It may have a dead result's id."""
+        is_moved = operation.effect is Effect.MOVES and operation.name not in LOOKUPS
+        if is_moved and self._results.isdisjoint(map(id, operation.operands)):
+            self._results.difference_update(map(id, results))
+        else:
+            self._results.update(map(id, results))
 
     def _operand(self, operation: Operation, tensor: Any) -> Any:
         convert = operation.converter
@@ -129,7 +142,7 @@ class Shaken(Rounding):
             if self.look and (spread := _spread_of_sines(values)) is not None:
                 values = values + self._noise(spread)
             elif self.precision.is_coarse:
-                values = self.precision.rounded(values, is_weight=True)
+                values = self.precision.rounded(values)
         if self.look and operation.effect is Effect.RANKS:
             sizes = np.maximum(
                 np.abs(np.nan_to_num(values, posinf=0, neginf=0)), typical_size(values)

@@ -11,10 +11,12 @@ import numpy as np
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, Outputs
 from parity_core.errors import Unsupported
-from parity_core.graph.nodes import Graph
+from parity_core.graph.nodes import Graph, Node
+from parity_core.judge import KnownNoise
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Hook
 from parity_core.rounding import FLOAT32, Precision, Rounding
+from parity_core.specs import TensorSpec
 
 Order = tuple[int, ...]
 # (the name of an output, its values) -> the weights of the loss, sum(weights * output)
@@ -96,6 +98,10 @@ class Side(ABC):
         self.unreadable: dict[nesting.Path, str] = {}
         # The layers in which the last run left state, before that was put back.
         self.changed_layers: list[str] = []
+        # By input: the range that it was calibrated for, outside which it does not hold.
+        self.calibrated: dict[int, tuple[float, float]] = {}
+        # Why a difference may lie only in how its inputs or outputs were matched.
+        self.doubt: str | None = None
 
     def run(self, arrays: Arrays, mode: Mode = PLAIN) -> Outputs:
         return self.convention.outputs(self.run_raw(arrays, mode))
@@ -110,6 +116,23 @@ class Side(ABC):
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities
+
+    def input_names(self) -> list[str]:
+        return []
+
+    def expect(self, given: Sequence[TensorSpec]) -> None:  # noqa: B027
+        """Learn what it will be given. It raises ValueError if it is known not to take that."""
+
+    def name_outputs(self, own: Outputs, wanted: Outputs) -> bool:
+        """Take the other side's names, if its own are only a format's. It says whether it did."""
+        return False
+
+    def known_noise(self, arrays: Arrays, earlier: Sequence[Arrays]) -> Mapping[str, KnownNoise]:
+        return {}
+
+    def path_of(self, node: Node | None) -> str:
+        """What stands for an operation that lies in none of its layers."""
+        return self.own_name
 
     def layers(self) -> list[Layer]:
         """Parents first."""

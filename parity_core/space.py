@@ -9,10 +9,14 @@ import numpy as np
 from parity_core.arrays import Array, Arrays, is_float
 from parity_core.backends.loaded import is_tensor, to_numpy
 from parity_core.inputs import Input, Lengths
-from parity_core.side import Convention
+from parity_core.quantisation import Int8
+from parity_core.side import Convention, Side
+from parity_core.specs import TensorSpec
 
 Shape = dict[str, int]
 ENDS_SHARE = 0.2
+# A calibrated range spans this many of our standard deviations. Of normal data, it is 7 or 8.
+CALIBRATED_DEVIATIONS = 9
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Case:
     is_thorough: bool = False
 
     @property
+    def key(self) -> str:
+        """Cases with one key have the same arrays."""
+        return repr(replace(self, sample=None, is_thorough=False))
+
+    @property
     def size(self) -> float:
         return float(np.prod([float(n) for name, n in self.shape.items() if name != "sample"]))
 
@@ -45,6 +54,9 @@ class Space:
                 raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
         self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in inputs]
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
+        # By input: the range outside which a side does not hold.
+        self.calibrated: dict[int, tuple[float, float]] = {}
+        self._is_calibrated = False
         self.drawn = [item for item in inputs if isinstance(item, Input)]
         self.ranges: dict[str, tuple[int, int]] = {}
         for item in self.drawn:
@@ -64,13 +76,38 @@ class Space:
 
     @property
     def is_scaled(self) -> bool:
-        return any(not (item.vocabulary or item.bounds) for item in self.drawn)
+        is_free = any(not (item.vocabulary or item.bounds) for item in self.drawn)
+        return is_free and not self._is_calibrated
 
     def conventions(self) -> tuple[Convention, Convention]:
         """How the reference and the port take these inputs."""
         pairs = [getattr(item, "keywords", (None, None)) for item in self.inputs if self.drawn]
         orders = {i: x.order_in_port for i, x in enumerate(self.inputs) if isinstance(x, Input)}
         return Convention([p[0] for p in pairs]), Convention([p[1] for p in pairs], orders)
+
+    def introduce(self, sides: Sequence[Side], case: Case) -> None:
+        """Tell each side what it will get, under any name that is known, and learn its limits."""
+        for side, other in zip(sides, sides[::-1], strict=True):
+            arrays, names = side.convention.inputs(self.arrays(case)), iter(other.input_names())
+            unnamed = [None] * len(arrays)
+            keywords = zip(*(s.convention.keywords or unnamed for s in (side, other)), strict=True)
+            specs = []
+            for index, (ours, theirs) in enumerate(keywords):
+                known = theirs or next(names, "")
+                spec = TensorSpec.of(ours or known, arrays[index])
+                if axes := self._axes_of(index, side):
+                    spec = replace(spec, sizes=tuple(map(self.ranges.__getitem__, axes)), axes=axes)
+                specs.append(spec)
+            side.expect(specs)
+            self.calibrated |= side.calibrated
+            self._is_calibrated |= isinstance(side.precision, Int8) and side.precision.is_calibrated
+
+    def _axes_of(self, index: int, side: Side) -> tuple[str, ...]:
+        item = self.inputs[index] if self.drawn else None
+        if isinstance(item, Lengths):
+            return (item.batch, item.time)[: 1 + bool(item.mask)]
+        names = list(item.axes) if isinstance(item, Input) else []
+        return tuple(names[i] for i in side.convention.input_orders.get(index, range(len(names))))
 
     def roomy_shape(self) -> Shape:
         """Small, but with room for every layer to mix, and no two axes of one size."""
@@ -100,6 +137,12 @@ class Space:
             return case.sample
         rng = np.random.default_rng([case.seed, *case.shape.values()])
         arrays = [self._draw(item, case, rng) for item in self.inputs]
+        for index, (low, high) in self.calibrated.items():
+            item, array = self.inputs[index], arrays[index]
+            if isinstance(item, Input) and is_float(array):
+                centred = (low + high) / 2 + array * (high - low) / CALIBRATED_DEVIATIONS
+                inside = np.clip(array if item.bounds else centred, low, high)
+                arrays[index] = np.where(array == 0, 0, inside).astype(array.dtype)
         if case.tokens:
             arrays[case.tokens[0]] = np.resize(case.tokens[1], arrays[case.tokens[0]].shape)
         lengths = {(item.batch, item.time): self._lengths(item, case, rng) for item in self.lengths}

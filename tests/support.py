@@ -11,9 +11,9 @@ import numpy as np
 import layerparity
 from layerparity.twins.building import twin_with
 from layerparity.twins.cases import drawn_weights, small_specs
-from layerparity.twins.runtimes import eagerly
 from parity_core.arrays import same_bits
 from parity_core.backends import side_for
+from parity_core.backends.loaded import to_numpy
 
 ROOT = Path(__file__).parent.parent
 RECORDINGS = ROOT / "tests" / "recordings"
@@ -63,7 +63,7 @@ def normal(*shape, seed=0):
 
 
 def run(twin, *arrays):
-    return eagerly(twin)(*arrays)
+    return tuple(side_for(twin).run([*map(to_numpy, arrays)]).values())
 
 
 def assert_close(actual, expected):

@@ -11,9 +11,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import layerparity
+from layerparity.commands.loading import TargetError
 from layerparity.commands.report_files import require_report_paths, write_reports
 from layerparity.commands.screen import frameworks_silenced
-from layerparity.commands.targets import TargetError, is_target, with_target
+from layerparity.commands.targets import is_target, with_target
+from layerparity.recording.reading import is_recording
 from layerparity.report import EXIT_STATUS, Report, Summary
 from layerparity.twins.runtimes import RUNTIME_NAMES
 from layerparity.views.progress import shown_progress
@@ -94,7 +96,7 @@ def _shown_check(target: str, given: dict[str, int]) -> Report:
 
 
 def _check_pair(target: str, given: dict[str, int], pair: Any) -> Report:
-    if not isinstance(pair, tuple | list) or len(pair) < 3:
+    if not isinstance(pair, tuple | list) or len(pair) < (2 if any(map(is_recording, pair)) else 3):
         raise ValueError(
             f"{target} is not a pair; make it (reference, port, Input(...)), or return that"
         )

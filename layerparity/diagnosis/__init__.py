@@ -9,10 +9,10 @@ from layerparity.diagnosis.findings import Located, merged
 from layerparity.diagnosis.listing import with_code
 from layerparity.diagnosis.values import ValueFaults
 from layerparity.report import Fault, Report
+from layerparity.search.planning import small_cases
 from layerparity.search.trials import Check, Outcome, Trials
 from parity_core.graph.nodes import Graph
 from parity_core.operations import WINDOWS
-from parity_core.space import Case
 
 _UNSEEN = Fault(
     "unknown",
@@ -69,23 +69,12 @@ def _most_telling(outcome: Outcome) -> tuple[object, ...]:
 def _telling_outcomes(
     trials: Trials, failures: list[Outcome], found: list[Located], graphs: list[Graph]
 ) -> Iterator[Outcome]:
-    """A few small failing cases. A fault may show at one parity of a length, in padding or at one
-    scale alone. `found` and `graphs` grow as each is diagnosed."""
-    space, seed = trials.space, failures[0].case.seed
-    roomy = Case(space.roomy_shape(), 1.0, seed, is_padded=False)
-
-    def cases() -> Iterator[Case]:
-        yield roomy
-        if not found or any(node.name in WINDOWS for graph in graphs for node in graph.nodes):
-            longer = {
-                n: size + 1 if size > 3 and size < space.ranges[n][1] else size
-                for n, size in roomy.shape.items()
-            }
-            yield replace(roomy, shape=longer)
-        yield from [replace(roomy, is_padded=True)] * bool(space.lengths)
-        yield from (replace(roomy, scale=scale) for scale in (0.01, 10.0) if space.is_scaled)
-
-    for case in cases() if space.drawn else ():
+    """A few small failing cases. `found` and `graphs` grow as each is diagnosed."""
+    space = trials.space
+    for case in small_cases(space, failures[0].case.seed) if space.drawn else ():
+        is_longer = case.shape != space.roomy_shape()
+        if is_longer and found and not any(n.name in WINDOWS for g in graphs for n in g.nodes):
+            continue
         known = (
             outcome for outcome in failures if replace(outcome.case, is_thorough=False) == case
         )

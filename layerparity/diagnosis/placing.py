@@ -7,6 +7,7 @@ from layerparity.diagnosis.findings import PORT, REFERENCE, Branch, Branches, Fi
 from layerparity.diagnosis.listing import steps_of
 from layerparity.report import Fault
 from parity_core.graph.nodes import Node, Value
+from parity_core.layers import Kind
 from parity_core.operations import LOOKUPS, LayerCall
 from parity_core.parting import Parting
 from parity_core.side import Side
@@ -135,7 +136,7 @@ def _located(parting: Parting, places: Sequence[Place], finding: Finding) -> Loc
 def _path(parting: Parting, side: int, place: Place) -> str | None:
     if not place.is_known:
         return None
-    return place.call.path if place.call else parting.pair.sides[side].own_name
+    return place.call.path if place.call else parting.pair.sides[side].path_of(place.node)
 
 
 def _built_at(side: Side, call: LayerCall | None) -> str | None:
@@ -227,6 +228,8 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
     if not nearby:
         is_seen = bool(parting.graphs[side].nodes)
         return Place(None, None, is_known=is_seen and not parting.pair.sides[side].layers())
+    if twin := _of_the_same_kind(branches[side], branches[1 - side], other):
+        return twin
     ends = [n.call for n in nearby] + [None] * (region.user is None or region.result.node is None)
     outermost = next((n.call.lineage()[0] for n in nearby if n.call), None)
     is_whole = outermost and outermost.path == parting.pair.sides[side].own_name
@@ -268,6 +271,17 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
     inside = [n for n in ordered if call is None or (n.call and call in n.call.lineage())]
     own = [n for n in branches[side].computing if n.call is call]
     return Place(call, _most_telling(own) if own else next(iter(inside), nearby[0]))
+
+
+def _of_the_same_kind(branch: Branch, opposite: Branch, other: Place | None) -> Place | None:
+    """The one stock layer in this region that is of the kind at fault on the other side."""
+    theirs = opposite.layer(other.call) if other and other.call and other.call.is_stock else None
+    alike = {
+        node.call: Place(node.call, node)
+        for node in branch.computing
+        if theirs and (own := branch.layer(node.call)) and own.kind is theirs.kind is not Kind.OTHER
+    }
+    return alike.popitem()[1] if len(alike) == 1 else None
 
 
 def _classes(parting: Parting) -> dict[Value, int]:

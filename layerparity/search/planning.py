@@ -1,17 +1,31 @@
 """The cases of a check: on purpose first, then at random."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from parity_core.backends.loaded import is_tensor
 from parity_core.space import Case, Shape, Space
 
+DEFAULT_EXAMPLES = 12
 # Small inputs show a wrong epsilon, large ones a missing clip.
 SCALES = (1.0, 0.01, 10.0, 100.0)
 # Enough consecutive sizes for every remainder of any stride up to this.
 RUN = 16
 # Code treats multiples of these specially: blocks, and the usual hops and windows of audio.
 BLOCKS = (*(2**power for power in range(4, 17)), 100, 160, 200, 320, 400, 480, 1000, 1500, 3000)
+
+
+def cases_for(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
+    own = [samples] if is_tensor(samples) else list(samples)
+    own += [tuple(space.inputs)] if space.inputs and not space.drawn else []
+    cases = list(planned_cases(space, examples, seed)) if space.drawn else []
+    cases += [space.sample_case(index, sample) for index, sample in enumerate(own)]
+    if not cases:
+        raise ValueError("there is nothing to run; pass an Input, an array or samples=[...]")
+    return cases
 
 
 def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
@@ -46,6 +60,16 @@ def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
         shape = {name: int(rng.integers(low[name], high[name], endpoint=True)) for name in low}
         scale = SCALES[index % len(SCALES)] if space.is_scaled else 1.0
         yield Case(shape, scale, int(rng.integers(2**31)), is_thorough=index % 8 == 0)
+
+
+def small_cases(space: Space, seed: int) -> Iterator[Case]:
+    """Those in which a fault is looked for. It may show at one parity of a length, in padding or
+    at one scale alone."""
+    yield (roomy := Case(space.roomy_shape(), 1.0, seed, is_padded=False))
+    longer = {n: s + (3 < s < space.ranges[n][1]) for n, s in roomy.shape.items()}
+    yield from [replace(roomy, shape=longer)] * (longer != roomy.shape)
+    yield from [replace(roomy, is_padded=True)] * bool(space.lengths)
+    yield from (replace(roomy, scale=scale) for scale in (0.01, 10.0) if space.is_scaled)
 
 
 def _special_sizes(low: int, high: int) -> list[int]:

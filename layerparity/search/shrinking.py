@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from layerparity.search.tokens import with_fewest_tokens
 from layerparity.search.trials import Outcome, Trials
-from parity_core.space import Case, Space
+from parity_core.space import Space
 
 SHRINK_STEPS = 48
 
@@ -14,13 +14,13 @@ def shrunk(trials: Trials, outcomes: list[Outcome]) -> Outcome:
     drawn = [outcome for outcome in failures if outcome.case.sample is None]
     best = min(drawn or failures, key=lambda o: (o.case.size, o.case.scale != 1))
     best = with_fewest_tokens(trials, best)
-    known = {_key(outcome.case): outcome for outcome in outcomes}
+    known = {outcome.case.key: outcome for outcome in outcomes}
 
     def attempt(name: str, size: int) -> Outcome:
         case = replace(best.case, shape=best.case.shape | {name: size})
-        if _key(case) not in known:
-            known[_key(case)] = trials.run(case)
-        return known[_key(case)]
+        if case.key not in known:
+            known[case.key] = trials.run(case)
+        return known[case.key]
 
     previous = None
     while drawn and best is not previous:
@@ -67,7 +67,3 @@ def failing_pattern(outcomes: list[Outcome], space: Space) -> str:
                     return f"where {name} is {'odd' if remainders[0] else 'even'}"
                 return f"where {name} % {modulus} is {' or '.join(map(str, remainders))}"
     return ""
-
-
-def _key(case: Case) -> str:
-    return repr(replace(case, sample=None))

@@ -125,7 +125,7 @@ class Trials:
         self.unreadable = pair.skip_unreadable()
         if self.options.training:
             pair.hooks = [fixed_dropout(pair.sides, arrays, bool(self.space.lengths))]
-        if self.unreadable or pair.hooks:
+        if pair.settle_output_names(outputs[0], outputs[1]) or self.unreadable or pair.hooks:
             outputs = [side.run(arrays, pair.mode()) for side in pair.sides]
         pair.settle_output_orders(outputs[0], outputs[1], self.options.output_axes)
         if pair.port.convention.output_orders:

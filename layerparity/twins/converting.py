@@ -14,8 +14,9 @@ from conformer_spec.stamp import STAMP_KEY, stamp
 from layerparity.report import Report
 from layerparity.twins import runtimes
 from layerparity.twins.building import FRAMEWORKS, Framework, new_twin, twin_with
-from layerparity.twins.runtimes import Deployed, eagerly
+from parity_core.backends import side_for
 from parity_core.gaps import Gap, is_informative, worst
+from parity_core.side import Side
 from weight_transfer import FrontEnd, read_front_end
 from weight_transfer.writing import write_safetensors, write_state_dict
 
@@ -27,7 +28,7 @@ class Format:
     """`open` runs a written file as its users will. An export has no weights to read back."""
 
     write: Callable[[FrontEnd, Path], None]
-    open: Callable[[FrontEnd, Path], Deployed] | None = None
+    open: Callable[[FrontEnd, Path], Side] | None = None
     is_export: bool = False
 
 
@@ -35,10 +36,12 @@ def _twin(found: FrontEnd, framework: Framework) -> Any:
     return twin_with(found.spec, found.weights, framework)
 
 
-def _export(
-    framework: Framework, write: Callable[[Any, Path], None], read: Callable[[Path], Deployed]
-) -> Format:
-    return Format(lambda f, path: write(_twin(f, framework), path), lambda f, p: read(p), True)
+def _export(framework: Framework, write: Callable[[Any, Path], None]) -> Format:
+    return Format(lambda found, path: write(_twin(found, framework), path), _open, True)
+
+
+def _open(found: FrontEnd, path: Path) -> Side:
+    return side_for(path)
 
 
 def _write_pt(found: FrontEnd, path: Path) -> None:
@@ -46,11 +49,9 @@ def _write_pt(found: FrontEnd, path: Path) -> None:
 
 
 def _keras_archive(found: FrontEnd) -> io.BytesIO:
-    """In memory, because HDF5 crashes the process when a write to disk fails."""
-    from keras.src.saving.saving_lib import save_model  # The public one takes only paths.
+    from parity_core.backends.exported.keras_file import archive_of
 
-    save_model(_twin(found, "tf"), archive := io.BytesIO())
-    return archive
+    return archive_of(_twin(found, "tf"))
 
 
 def _write_keras(found: FrontEnd, path: Path) -> None:
@@ -67,26 +68,20 @@ def _write_weights_h5(found: FrontEnd, path: Path) -> None:
     path.write_bytes(weights.getbuffer())
 
 
-def _open_weights_h5(found: FrontEnd, path: Path) -> Deployed:
+def _open_weights_h5(found: FrontEnd, path: Path) -> Side:
     twin = new_twin(found.spec, "tf", np.result_type(*found.weights.values()).name)
     twin.load_weights(path)
-    return eagerly(twin)
-
-
-def _open_keras(found: FrontEnd, path: Path) -> Deployed:
-    import keras
-
-    return eagerly(keras.saving.load_model(path))
+    return side_for(twin)
 
 
 FORMATS = {
-    "keras": Format(_write_keras, _open_keras),
+    "keras": Format(_write_keras, _open),
     "weights.h5": Format(_write_weights_h5, _open_weights_h5),
     "pt": Format(_write_pt),
     "safetensors": Format(lambda f, path: write_safetensors(f.spec, f.weights, path)),
-    "tflite": _export("tf", runtimes.write_litert, runtimes.open_litert),
-    "pt2": _export("torch", runtimes.write_exported, runtimes.open_exported),
-    "savedmodel": _export("tf", runtimes.write_saved_model, runtimes.open_saved_model),
+    "tflite": _export("tf", runtimes.write_litert),
+    "pt2": _export("torch", runtimes.write_exported),
+    "savedmodel": _export("tf", runtimes.write_saved_model),
 }
 
 
@@ -115,7 +110,7 @@ def verified(found: FrontEnd, chosen: Format, path: Path) -> Report:
     changed = [n for n, w in found.weights.items() if back.weights[n].tobytes() != w.tobytes()]
     if changed or back.spec != found.spec:
         return Report("different", finding=f"{(changed or ['the spec'])[0]} changed in the file")
-    sides = {f"the {way} twin": eagerly(_twin(back, way)) for way in FRAMEWORKS}
+    sides = {f"the {way} twin": side_for(_twin(back, way)) for way in FRAMEWORKS}
     if chosen.open:
         sides["the file"] = chosen.open(found, path)
     cases = list(_gaps_by_case(found, sides))
@@ -131,7 +126,7 @@ def verified(found: FrontEnd, chosen: Format, path: Path) -> Report:
 
 
 def _gaps_by_case(
-    found: FrontEnd, sides: dict[str, Deployed]
+    found: FrontEnd, sides: dict[str, Side]
 ) -> Iterator[tuple[dict[str, Any], list[Gap]]]:
     from layerparity.twins.cases import Case
     from layerparity.twins.deployment import against_reference

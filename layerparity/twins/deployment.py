@@ -7,13 +7,13 @@ import numpy as np
 
 from layerparity.twins.building import twin_with
 from layerparity.twins.cases import drawn_weights
-from layerparity.twins.runtimes import RUNTIMES, Deployed
-from layerparity.twins.sides import DeployedSide
+from layerparity.twins.runtimes import RUNTIMES
 from layerparity.twins.trial import Trial
 from parity_core.arrays import Arrays
 from parity_core.backends.framework import attribute_set
 from parity_core.errors import ModelError
 from parity_core.gaps import Gap, claim
+from parity_core.side import Side
 
 # Larger inputs overflow float16.
 HALF_SCALE = 10.0
@@ -62,15 +62,14 @@ def equal_when_deployed(runtime: str, trial: Trial) -> list[Gap]:
     return gaps
 
 
-def against_reference(trial: Trial, runs: Mapping[str, Deployed], arrays: Arrays) -> list[Gap]:
+def against_reference(trial: Trial, sides: Mapping[str, Side], arrays: Arrays) -> list[Gap]:
     dtype = np.result_type(*trial.weights.values()).name
-    sides = {name: DeployedSide(run, dtype) for name, run in runs.items()}
     return trial.against_torch({"reference": trial.side("reference"), **sides}, arrays, dtype)
 
 
-def _raises(run: Deployed, arrays: Arrays) -> bool:
+def _raises(side: Side, arrays: Arrays) -> bool:
     try:
-        DeployedSide(run, "float32").run(arrays)
+        side.run(arrays)
     except ModelError:
         return True
     return False

@@ -10,7 +10,7 @@ from functools import cache, partial
 from conformer_spec import PRESETS, Spec
 from conformer_spec.spec import require_choice, require_count
 from layerparity.report import PropertyResult, Report
-from layerparity.twins.runtimes import RUNTIME_NAMES, require_compiler
+from layerparity.twins.runtimes import RUNTIME_NAMES
 from layerparity.views.text import share
 from layerparity.workers import in_workers
 
@@ -31,6 +31,8 @@ class Round:
         from layerparity.twins.search import properties_for, search_all
 
         if "torch.compile" in self.runtimes:
+            from parity_core.backends.pytorch.compiling import require_compiler
+
             require_compiler()
         return search_all(self.subject, properties_for(self.runtimes), self.examples, self.seed)
 

@@ -1,24 +1,20 @@
-"""The ways in which a twin is compiled or exported, each as a function on arrays."""
+"""The ways in which a twin is compiled or exported, each as a side."""
 
-import errno
 import io
-import os
 import tempfile
-import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
+from typing import Any
 
 from layerparity.twins.building import Framework
-from parity_core.arrays import Array
 from parity_core.backends import side_for
-from parity_core.backends.loaded import to_numpy
+from parity_core.backends.opaque import OpaqueSide
+from parity_core.side import Side
 
-# (x,) or (x, lengths) -> (outputs, lengths)
-Deployed = Callable[..., tuple[Array, Array]]
+# (twin, whether it takes lengths) -> the deployed twin
+Deploy = Callable[[Any, bool], Side]
 
 
 def tf_function(twin: Any, with_lengths: bool = True, xla: bool = False) -> Any:
@@ -38,24 +34,9 @@ def tf_function(twin: Any, with_lengths: bool = True, xla: bool = False) -> Any:
 
 
 def write_saved_model(twin: Any, path: Path, with_lengths: bool = True) -> None:
-    import tensorflow as tf
+    from parity_core.backends.exported.saved_model import save
 
-    # Only variables and a graph, so that loading needs neither Keras nor this package.
-    module = tf.Module()
-    module.weights = [variable.value for variable in twin.variables]
-    module.serve = tf_function(twin, with_lengths)
-    try:
-        tf.saved_model.save(module, str(path), signatures=module.serve)
-    except (tf.errors.ResourceExhaustedError, tf.errors.OutOfRangeError) as error:
-        # Its names for a full disk and for a file over the size limit.
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
-
-
-def open_saved_model(path: Path) -> Deployed:
-    import tensorflow as tf
-
-    loaded = tf.saved_model.load(str(path))
-    return _on_arrays(lambda *inputs: loaded.serve(*inputs))
+    save(tf_function(twin, with_lengths), [variable.value for variable in twin.variables], path)
 
 
 def write_litert(twin: Any, path: Path, with_lengths: bool = True) -> None:
@@ -69,17 +50,10 @@ def write_litert(twin: Any, path: Path, with_lengths: bool = True) -> None:
         path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
 
 
-def open_litert(path: Path) -> Deployed:
-    import tensorflow as tf
-
-    # It warns that a separate package is to replace it.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        runner = tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
-    return _on_arrays(lambda *inputs: runner(**dict(zip(("x", "lengths"), inputs, strict=False))))
-
-
 def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     import torch
+
+    from parity_core.backends.exported.exported_program import save_for_all_sizes
 
     spec, dtype = twin.spec, next(twin.parameters()).dtype
     time = spec.min_length + 8 * spec.factor
@@ -89,88 +63,40 @@ def write_exported(twin: Any, path: Path, with_lengths: bool = True) -> None:
     count = 1 + with_lengths
     with torch.no_grad():
         program = torch.export.export(twin, example[:count], dynamic_shapes=shapes[:count])
-    # Export assumes that no size is 1 wherever it works out strides, and would refuse an input
-    # that gives one frame. The graph is right there too, so only the true conditions are kept.
-    for size, allowed in program.range_constraints.items():
-        program.range_constraints[size] = type(allowed)(1, allowed.upper)
-    program._guards_code = [
+    conditions = [
         f"L['x'].size()[1] >= {spec.min_length}",
         "L['lengths'].size()[0] == L['x'].size()[0]",
-    ][:count]
-    torch.export.save(program, written := io.BytesIO())  # It aborts if a write to disk fails.
-    path.write_bytes(written.getbuffer())
+    ]
+    save_for_all_sizes(program, conditions[:count], path)
 
 
-def open_exported(path: Path) -> Deployed:
-    import torch
-
-    return _in_torch(torch.export.load(path).module())
+def _in_graph(twin: Any, with_lengths: bool, xla: bool = False) -> Side:
+    return side_for(tf_function(twin, with_lengths, xla).get_concrete_function())
 
 
-def _on_arrays(function: Callable[..., Any]) -> Deployed:
-    def run(x: Array, *lengths: Array) -> tuple[Array, Array]:
-        result = function(x, *(array.astype(np.int32) for array in lengths))
-        return to_numpy(result["outputs"]), to_numpy(result["out_lengths"])
+def _compiled(twin: Any, with_lengths: bool) -> Side:
+    from parity_core.backends.pytorch.compiling import compiled
 
-    return run
+    return OpaqueSide(compiled(twin))
 
 
-def eagerly(twin: Any) -> Deployed:
-    return lambda *arrays: cast(
-        tuple[Array, Array], tuple(side_for(twin).run([*map(to_numpy, arrays)]).values())
-    )
-
-
-def _in_torch(module: Callable[..., Any]) -> Deployed:
-    import torch
-
-    def run(*arrays: Array) -> tuple[Array, Array]:
-        with torch.no_grad():
-            outputs, lengths = module(*map(torch.tensor, arrays))
-        return to_numpy(outputs), to_numpy(lengths)
-
-    return run
-
-
-def require_compiler() -> None:
-    from torch._inductor.cpp_builder import get_cpp_compiler
-    from torch._inductor.exc import InvalidCxxCompiler
-
-    try:
-        get_cpp_compiler()
-    except InvalidCxxCompiler:
-        raise ValueError("torch.compile needs a C++ compiler; install g++, or set CXX") from None
-
-
-def _compiled(twin: Any, with_lengths: bool) -> Deployed:
-    import torch
-
-    # All twins share one forward, and torch refuses to compile a function more than a few times.
-    torch.compiler.reset()
-    compiled = _in_torch(torch.compile(twin, fullgraph=True, dynamic=True))
-    # Each mix of sizes that are 1 is a compilation of its own.
-    return torch._dynamo.config.patch(recompile_limit=64)(compiled)
-
-
-def _through_file(
-    write: Callable[[Any, Path, bool], None], read: Callable[[Path], Deployed], name: str
-) -> Callable[[Any, bool], Deployed]:
-    def deploy(twin: Any, with_lengths: bool) -> Deployed:
+def _through_file(write: Callable[[Any, Path, bool], None], name: str) -> Deploy:
+    def deploy(twin: Any, with_lengths: bool) -> Side:
         with tempfile.TemporaryDirectory() as folder:
             write(twin, Path(folder, name), with_lengths)
-            return read(Path(folder, name))
+            return side_for(Path(folder, name))
 
     return deploy
 
 
 # Name -> (whose twin it takes, how to deploy that twin with or without lengths).
-RUNTIMES: dict[str, tuple[Framework, Callable[[Any, bool], Deployed]]] = {
-    "tf.function": ("tf", lambda twin, lengths: _on_arrays(tf_function(twin, lengths))),
-    "xla": ("tf", lambda twin, lengths: _on_arrays(tf_function(twin, lengths, xla=True))),
-    "savedmodel": ("tf", _through_file(write_saved_model, open_saved_model, "model")),
-    "litert": ("tf", _through_file(write_litert, open_litert, "model.tflite")),
+RUNTIMES: dict[str, tuple[Framework, Deploy]] = {
+    "tf.function": ("tf", _in_graph),
+    "xla": ("tf", partial(_in_graph, xla=True)),
+    "savedmodel": ("tf", _through_file(write_saved_model, "model")),
+    "litert": ("tf", _through_file(write_litert, "model.tflite")),
     "torch.compile": ("torch", _compiled),
-    "torch.export": ("torch", _through_file(write_exported, open_exported, "model.pt2")),
+    "torch.export": ("torch", _through_file(write_exported, "model.pt2")),
 }
 HALF_PRECISIONS = ("float16", "bfloat16")
 RUNTIME_NAMES = ("eager", *RUNTIMES, *HALF_PRECISIONS)

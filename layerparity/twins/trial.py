@@ -22,8 +22,7 @@ from weight_transfer import set_weights
 
 LABELS = {"torch": "PyTorch", "tf": "TensorFlow", "reference": "the reference"}
 # Far from 0, the frameworks compute these or their gradients as 1 plus something near -1, which is
-# good only to an
-# absolute epsilon. Where all outputs lie there, every rounding gives 0 and shows no noise.
+# good only to an absolute epsilon. Where all outputs lie there, no rounding shows any noise.
 _CANCELLING = ("gelu", "gelu_tanh", "mish", "hard_swish", "tanh")
 
 
@@ -92,7 +91,10 @@ class Trial:
         expected, gaps = twin.run(arrays), []
         for who, side in sides.items():
             pair = self.pair(twin, side)
-            found = output_gaps(pair, arrays, [expected, side.run(arrays)])
+            actual = side.run(arrays)
+            if actual.keys() != expected.keys() and side.name_outputs(actual, expected):
+                actual = side.run(arrays)
+            found = output_gaps(pair, arrays, [expected, actual])
             found += StatisticsCheck(pair, arrays).gaps(arrays) if training else []
             gaps += labelled(found, f"{LABELS.get(who, who)} against PyTorch in {dtype}")
         return gaps

@@ -34,9 +34,10 @@ def share(error: float, allowance: float) -> float:
 def headline(report: Report) -> str:
     if report.ok:
         unchecked = f", with {len(report.unchecked)} unchecked" * bool(report.unchecked)
+        coarsely = f" at {report.precision}" * (report.snr is not None)
         return (
-            f"EQUAL in {report.cases} cases{unchecked}: the error closest to its allowance is "
-            f"{report.error:.2g}, where {report.allowance:.2g} is allowed"
+            f"EQUAL{coarsely} in {report.cases} cases{unchecked}: the error closest to its "
+            f"allowance is {report.error:.2g}, where {report.allowance:.2g} is allowed"
         )
     failed = sum(case.outcome == "different" for case in report.tried)
     is_counted = failed and report.verdict == "different"
@@ -52,6 +53,11 @@ def facts(report: Report) -> Rows:
         ("smallest shape", ", ".join(f"{k}={v}" for k, v in (report.shape or {}).items())),
         ("finding", report.finding),
         ("fix", None if report.faults else report.fix),
+        ("signal to noise", None if report.snr is None else f"{report.snr:g} dB"),
+        (
+            "lose the most",
+            ", ".join(f"{layer_name(p)} (to {n:g} dB)" for p, n in report.lossy_layers),
+        ),
         ("unchecked", listed(report.unchecked)),
         ("repeat", report.repeat),
         *(("note", note) for note in report.notes),

@@ -23,6 +23,7 @@ class Framework(ABC):
     name: str
     # Between the parts of a layer's path.
     separator: str
+    output_axis: int
     writes_in_place = True
 
     @abstractmethod
@@ -110,6 +111,10 @@ class Framework(ABC):
 
     def is_parameter(self, variable: Any) -> bool:
         return self.is_trainable(variable)
+
+    def is_opaque(self, layer: Any) -> bool:
+        """Whether it runs outside Python, where no operation can be watched."""
+        return False
 
     def refresh(self, layer: Any) -> None:  # noqa: B027
         """Have a model in inference mode work out again what it keeps of its weights."""

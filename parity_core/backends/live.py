@@ -47,12 +47,15 @@ class LiveSide(Side):
         return self.inventory.layers()
 
     def usage(self) -> str:
-        called = self.framework.signature_of(self.model) if self.framework else self.model
         name = getattr(self.model, "__name__", type(self.model).__name__)
+        return f"{name}({', '.join(self.input_names()) or '...'})"
+
+    def input_names(self) -> list[str]:
+        called = self.framework.signature_of(self.model) if self.framework else self.model
         try:
-            return f"{name}({', '.join(inspect.signature(called).parameters)})"
+            return list(inspect.signature(called).parameters)
         except (TypeError, ValueError):  # Built in.
-            return f"{name}(...)"
+            return []
 
     def close(self) -> None:
         self.inventory.state.restore(thoroughly=True)
@@ -81,7 +84,7 @@ class LiveSide(Side):
 
     def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
         if not self.can(Capability.TRACE):
-            raise Unsupported("it works on NumPy arrays, so it shows no operations")
+            raise Unsupported("it shows no operations")
         tracer = Tracer(self.weights(), self._lines)
         try:
             if not self._has_run:
@@ -290,6 +293,8 @@ class LiveSide(Side):
             self.takes or self.inventory.entries or self._uses_framework
         )
         lacking = {Capability.DIFFERENTIATE} if not self.takes else set()
+        if self.framework and self.framework.is_opaque(self.model):
+            lacking = {Capability.TRACE, Capability.PATCH, Capability.WIDEN}
         self.capabilities = frozenset({Capability.WIDEN} if is_plain else set(Capability) - lacking)
 
 

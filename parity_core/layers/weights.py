@@ -24,6 +24,29 @@ class Store(Protocol):
     def is_parameter(self, variable: Any) -> bool: ...
 
 
+class _Arrays:
+    """The store of weights that are plain arrays."""
+
+    writes_in_place = True
+
+    def to_numpy(self, tensor: Any, copy: bool = True) -> Array:
+        return tensor.copy() if copy else tensor
+
+    def dtype_name(self, tensor: Any) -> str:
+        return tensor.dtype.name
+
+    def assign(self, variable: Any, array: Array) -> None:
+        variable[...] = array
+
+    def is_trainable(self, variable: Any) -> bool:
+        return False
+
+    is_parameter = is_trainable
+
+
+ARRAYS: Store = _Arrays()
+
+
 @dataclass(frozen=True, eq=False)
 class Weight:
     """A stored tensor, by its full name. One that is not `saved` is left out of checkpoints."""

@@ -1,18 +1,23 @@
 """Every kind of side, crossed with all that a side must do and each capability that it claims."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
 import torch
+from exports import FORMS
 from support import assert_close, normal
 from torch import nn
 
+from layerparity import record
+from layerparity.recording.reading import opened
 from parity_core.backends import side_for
 from parity_core.errors import ModelError, Unsupported
 from parity_core.rounding import ExactKernels, Shaken, Widened
-from parity_core.side import Capability, Mode
+from parity_core.side import Capability, Mode, Side
 
 KERNEL, X = normal(4, 3, seed=1), normal(2, 5, 4)
 HIDDEN = X.astype(np.float64) @ KERNEL
@@ -33,6 +38,15 @@ def in_keras(library=keras):
     return model
 
 
+def exported(kind, folder):
+    form = FORMS[kind]
+    return form.write(in_torch() if form.is_torch else in_keras(), folder, X)
+
+
+def recording(folder):
+    return opened(record(in_torch(), X, to=folder / "golden.safetensors"), ())[0]
+
+
 # Each computes tanh(x @ KERNEL). Name -> (folder -> model, its capabilities).
 SIDES = {
     "torch module": (lambda _: in_torch(), ALL),
@@ -41,6 +55,13 @@ SIDES = {
     "torch function": (lambda _: lambda x: torch.matmul(x, torch.tensor(KERNEL)).tanh(), ALL),
     "TensorFlow function": (lambda _: lambda x: tf.tanh(tf.matmul(x, KERNEL)), ALL),
     "tf.function": (lambda _: tf.function(lambda x: tf.tanh(tf.matmul(x, KERNEL))), ALL),
+    **{
+        kind: (partial(exported, kind), {Capability.TRACE})
+        for kind in ("LiteRT", "SavedModel", "ONNX", ".pt2")
+    },
+    ".keras": (partial(exported, ".keras"), ALL),
+    "TorchScript": (partial(exported, "TorchScript"), {Capability.DIFFERENTIATE, Capability.TRAIN}),
+    "recording": (recording, {Capability.TRACE}),
     "NumPy function": (lambda _: lambda x: np.tanh(x @ KERNEL), {Capability.WIDEN}),
 }
 
@@ -48,7 +69,8 @@ SIDES = {
 @pytest.fixture(params=SIDES, scope="module")
 def made(request, tmp_path_factory):
     build, capabilities = SIDES[request.param]
-    side = side_for(build(tmp_path_factory.mktemp("side")))
+    model = build(tmp_path_factory.mktemp("side"))
+    side = model if isinstance(model, Side) else side_for(model)
     side.run([X])
     return side, capabilities
 

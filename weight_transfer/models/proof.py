@@ -146,7 +146,7 @@ class Proof:
             example = replace(
                 example,
                 arrays=[
-                    BFLOAT16.rounded(a.astype(np.float32), False) if is_float(a) else a
+                    BFLOAT16.rounded(a.astype(np.float32)) if is_float(a) else a
                     for a in example.arrays
                 ],
             )

@@ -69,5 +69,5 @@ class RandomWeights:
                 else weight.size // max(sides[0], sides[-1])
             )
             values = uniform * np.float32(np.sqrt(12 / fan_in))
-        values = BFLOAT16.rounded(values, is_weight=True) if self._is_coarse else values
+        values = BFLOAT16.rounded(values) if self._is_coarse else values
         return np.asarray(values, weight.dtype)

@@ -38,7 +38,7 @@ _ONE_VALUE_CHECKS = [
 
 
 class PyTorch(Framework):
-    name, separator = "torch", "."
+    name, separator, output_axis = "torch", ".", 0
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
@@ -155,6 +155,9 @@ class PyTorch(Framework):
         if training is False:
             self.refresh(layer)
         return layer(*args, **kwargs)
+
+    def is_opaque(self, layer: Any) -> bool:
+        return isinstance(layer, torch.jit.ScriptModule)
 
     def refresh(self, layer: Any) -> None:
         for module in layer.modules():

@@ -29,7 +29,7 @@ _NAMES = {
         uniform multinomial poisson exponential dropout dropout1d dropout2d dropout3d alpha_dropout
         feature_dropout feature_alpha_dropout gumbel_softmax""",
 }
-_EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
+EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
 # These only ask about a tensor, or take its values out of torch.
 _QUERIES = frozenset(
     """size dim ndimension numel nelement len stride storage_offset is_contiguous is_floating_point
@@ -81,7 +81,7 @@ class Watching(TorchFunctionMode):
 
     def _dispatch(self, name: str, call: Call, is_in_place: bool) -> Tensors:
         raised: list[Exception] = []
-        effect = _EFFECTS.get(name, Effect.COMPUTES)
+        effect = EFFECTS.get(name, Effect.COMPUTES)
         if name in ("max", "min") and len(call.args) + len(call.kwargs) == len(call.tensors):
             effect = Effect.COMPUTES  # With no axis, it returns no positions.
         operation = Operation(

@@ -29,7 +29,7 @@ from parity_core.operations import Tensors
 
 
 class TensorFlow(Framework):
-    name, separator = "tensorflow", "/"
+    name, separator, output_axis = "tensorflow", "/", -1
     writes_in_place = False
 
     def __init__(self) -> None:

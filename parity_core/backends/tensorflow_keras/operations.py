@@ -41,7 +41,7 @@ _NAMES = {
         StatelessTruncatedNormalV2 StatelessShuffle StatelessMultinomial
         StatelessRandomBinomial""",
 }
-_EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
+EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
 # These are known to check their operands, as the moves do.
 _CHECKED = frozenset(
     """Add AddV2 AddN Sub Mul RealDiv DivNoNan FloorDiv FloorMod Pow Maximum Minimum
@@ -52,8 +52,8 @@ _CHECKED = frozenset(
     BatchMatMulV3 Einsum Conv2D DepthwiseConv2dNative MaxPool AvgPool MatrixBandPart""".split()
 )
 # These only ask about a tensor.
-_QUERIES = frozenset(("Shape", "ShapeN", "Size", "Rank", "Assert", "BroadcastArgs"))
-_NOT_NUMBERS = (tf.resource, tf.variant, tf.string)
+QUERIES = frozenset(("Shape", "ShapeN", "Size", "Rank", "Assert", "BroadcastArgs"))
+NOT_NUMBERS = (tf.resource, tf.variant, tf.string)
 _WIDER = {
     tf.float16: tf.float64,
     tf.bfloat16: tf.float64,
@@ -80,7 +80,7 @@ def watching(
         name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
     ) -> Tensors:
         op = _Op(name, count, inputs, attributes)
-        effect = _EFFECTS.get(name, Effect.COMPUTES)
+        effect = EFFECTS.get(name, Effect.COMPUTES)
         operation = Operation(
             name,
             effect,
@@ -106,7 +106,7 @@ def watching(
         kind = op_name.decode() if isinstance(op_name, bytes) else op_name
         if (
             not interception.is_on
-            or kind in _QUERIES
+            or kind in QUERIES
             or not all(isinstance(t, ops.EagerTensor) for t in inputs)
         ):
             return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
@@ -120,13 +120,13 @@ def watching(
             return dispatch("GatherV2", 1, operands, {"batch_dims": axis, **types})
         if (
             _definition(kind) is None
-            or any(t.dtype in _NOT_NUMBERS for t in inputs)
+            or any(t.dtype in NOT_NUMBERS for t in inputs)
             or _makes_no_numbers(kind)
         ):
             return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
         results = list(dispatch(kind, num_outputs, list(inputs), attributes))
         if (
-            _EFFECTS.get(kind) is Effect.DRAWS
+            EFFECTS.get(kind) is Effect.DRAWS
             and results[0].dtype.is_floating
             and kind != "StatelessRandomBinomial"
             and interception.holds_draw(tuple(results[0].shape))
@@ -172,7 +172,7 @@ def _definition(name: str) -> Any:
 @cache
 def _makes_no_numbers(name: str) -> bool:
     return any(
-        tf.as_dtype(out.type) in _NOT_NUMBERS for out in _definition(name).output_arg if out.type
+        tf.as_dtype(out.type) in NOT_NUMBERS for out in _definition(name).output_arg if out.type
     )
 
 
@@ -231,7 +231,7 @@ class _Op:
         }
         has_digits = is_replay or any(a is not b for a, b in zip(given, operands, strict=True))
         is_half = any(dtype in (tf.float16, tf.bfloat16) for dtype in types.values())
-        is_plain = _EFFECTS.get(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
+        is_plain = EFFECTS.get(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
         if (
             is_plain
             or (is_half and scope is not WHOLE_RUN)

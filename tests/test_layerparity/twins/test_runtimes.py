@@ -9,6 +9,7 @@ from support import assert_close, drawn_twin, normal, run, small
 from conformer_spec import PRESETS
 from layerparity.twins import runtimes
 from layerparity.twins.search import properties_for, search
+from parity_core.backends.opaque import OpaqueSide
 
 # Between them: SAME and reflect padding, all three layouts, both norms, GLU, GELU and depthwise.
 COVERED = {
@@ -28,7 +29,7 @@ def test_a_runtime_equals_the_reference(runtime, name):
 
 def test_a_wrong_runtime_is_caught(monkeypatch):
     def ignoring_lengths(twin, with_lengths):
-        return lambda x, *lengths: run(twin, np.nan_to_num(x, posinf=0))
+        return OpaqueSide(lambda x, *lengths: run(twin, np.nan_to_num(x, posinf=0)))
 
     monkeypatch.setitem(runtimes.RUNTIMES, "xla", ("tf", ignoring_lengths))
     assert not search(properties_for(["xla"])[-1], "whisper", examples=10, seed=0).ok

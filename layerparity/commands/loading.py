@@ -1,0 +1,110 @@
+"""Importing what `path/file.py:name` or `package.module:name` names. NumPy is enough."""
+
+import importlib
+import json
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from layerparity.recording.making import Contents, recorded
+from parity_core.backends.loaded import framework_of, is_tensor
+from parity_core.errors import model_error
+from parity_core.inputs import Input, Lengths
+
+
+class TargetError(ValueError):
+    """`trace` is a traceback that is safe to print, or empty."""
+
+    trace = ""
+
+
+def place_and_name(target: str) -> tuple[str, str]:
+    place, _, name = target.rpartition(":")
+    if not (place and name.isidentifier()):
+        raise TargetError(
+            f"{target} names nothing; write it as path/to/file.py:name or package.module:name"
+        )
+    is_module = not place.endswith(".py") and all(map(str.isidentifier, place.split(".")))
+    if not (is_module or Path(place).is_file()):
+        raise TargetError(f"{place}: no such file; check the path")
+    return place, name
+
+
+def value_of(place: str, name: str) -> Any:
+    if Path(place).is_file():
+        sys.path.append(str(Path.cwd()))
+        module = _from_file(Path(place).resolve())
+    else:
+        sys.path.insert(0, str(Path.cwd()))
+        module = _imported(place)
+    if not hasattr(module, name):
+        raise TargetError(f"{name} is not defined in {place}; check the name")
+    value = getattr(module, name)
+    return value() if callable(value) and framework_of(value) is None else value
+
+
+def _imported(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # Something that the module imports.
+        raise TargetError(
+            f"{name}: no such module; install it, or run this from the folder that holds it"
+        ) from None
+
+
+def _from_file(file: Path) -> ModuleType:
+    root = _import_root(file)
+    sys.path.insert(0, str(root))
+    parts = file.relative_to(root).with_suffix("").parts
+    if root != file.parent and file.suffix == ".py" and "." not in "".join(parts):
+        # Last, because a package may well have a torch.py or a keras.py.
+        sys.path.append(str(file.parent))
+        return _imported(".".join(parts).removesuffix(".__init__"))
+    sys.path.insert(0, str(file.parent))
+    module = ModuleType("__target__" if file.stem in sys.modules else file.stem)
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # dataclasses and pickle look it up there.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module
+
+
+def _import_root(file: Path) -> Path:
+    """The folder from which `python -m` would run the file."""
+    # A package needs no __init__.py, so the file's relative imports count as well.
+    dots = re.findall(rb"^\s*from +(\.+)[\w. ]*\bimport\b", file.read_bytes(), re.MULTILINE)
+    root = file.parents[min(max(map(len, dots), default=0), len(file.parents) - 1)]
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root = root.parent
+    return root
+
+
+def model_and_inputs(target: str, value: Any) -> tuple[Any, list[Any], dict[str, Any]]:
+    """And the options, from a dict at its end. Of a pair, the model is the reference."""
+    if not isinstance(value, tuple | list) or len(value) < 2:
+        raise TargetError(f"{target} must be (model, Input(...)), or a function that returns that")
+    model, *inputs, options = value if isinstance(value[-1], dict) else (*value, {})
+    is_pair = inputs and not (isinstance(inputs[0], Input | Lengths) or is_tensor(inputs[0]))
+    return model, inputs[1:] if is_pair else inputs, options
+
+
+def recording_of(target: str, given: dict[str, int], value: Any) -> Contents:
+    model, inputs, options = model_and_inputs(target, value)
+    of_cases = {n: v for n, v in (options | given).items() if n in ("samples", "examples", "seed")}
+    return recorded(model, *inputs, **of_cases)
+
+
+def record_here(target: str, options: str, folder: str) -> None:
+    """What another interpreter runs. The last line of its stderr is the error."""
+    sys.argv = [target]
+    try:
+        contents = recording_of(target, json.loads(options), value_of(*place_and_name(target)))
+    except Exception as error:  # Users' code has its own kinds.
+        sys.exit(str(error if isinstance(error, TargetError) else model_error(error)))
+    np.savez(Path(folder, "arrays.npz"), **contents.arrays)  # type: ignore[arg-type]
+    Path(folder, "header.json").write_text(json.dumps(contents.header))

@@ -1,0 +1,46 @@
+"""`layerparity record`"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from layerparity.commands.elsewhere import recorded_by
+from layerparity.commands.loading import recording_of
+from layerparity.commands.targets import with_target
+from layerparity.views.text import printable
+
+Target = Annotated[
+    str, Argument(metavar="FILE.py:NAME", help="(model, *inputs), or a function that returns that.")
+]
+
+
+def record(
+    target: Target,
+    out: Annotated[Path, Argument(help="Ends in .safetensors.")],
+    python: Annotated[
+        Path | None, Option(help="Another interpreter, with the model's framework and NumPy.")
+    ] = None,
+    examples: Annotated[int | None, Option(min=0, help="Random cases to add.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Draws other values.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Overwrite a file that is no recording.")
+    ] = False,
+) -> int:
+    """Store a model's answers, so that a port can be checked without it."""
+    from layerparity.recording import file
+
+    path = file.require_destination(out, force)
+    given = {name: n for name, n in (("examples", examples), ("seed", seed)) if n is not None}
+    if python:
+        contents = recorded_by(python, target, given)
+    else:
+        contents = with_target(target, partial(recording_of, target, given))
+    file.write(contents, path)
+    cases = contents.header["cases"]
+    print(
+        f"Wrote {printable(path)}: {len(cases)} cases, {sum('graph' in case for case in cases)} "
+        f"with their inner values, in {path.stat().st_size / 1e6:.2f} MB"
+    )
+    return 0

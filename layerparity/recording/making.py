@@ -1,0 +1,167 @@
+"""Running a model on its planned cases, and keeping what a later check needs. NumPy is enough."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from layerparity.checks.outputs import repeat_gaps
+from layerparity.checks.padding import Framing
+from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for, small_cases
+from layerparity.search.tokens import token_cases
+from parity_core.arrays import Array, Arrays, Outputs, is_float
+from parity_core.backends import side_for
+from parity_core.errors import ModelError, Unsupported
+from parity_core.gaps import is_informative
+from parity_core.graph.storing import Plain, stored_graph, stored_layers
+from parity_core.inputs import Input, Lengths
+from parity_core.pair import Pair
+from parity_core.quantisation import Int8
+from parity_core.side import Mode, Side
+from parity_core.space import Case, Space
+
+SIZE_LIMIT = 1_000_000_000
+# Beyond this size, no more random cases are added, nor inner values after the first.
+COMFORTABLE = 1_000_000
+
+
+@dataclass
+class Contents:
+    """Each distinct array is stored once. `header` refers to one as [name, shape]."""
+
+    header: dict[str, Plain] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    size: int = 0
+
+    def keep(self, array: Array) -> Plain:
+        is_odd = array.dtype.name == "bfloat16"
+        flat = np.ascontiguousarray(array, np.float32 if is_odd else None).reshape(-1)
+        name = digest_of(flat)
+        self.size += flat.nbytes * (name not in self.arrays)
+        if self.size > SIZE_LIMIT:
+            raise ValueError(
+                f"the recording would be over the limit of {SIZE_LIMIT // 10**6:,} MB; lower the "
+                "upper ends of the Input's ranges"
+            )
+        self.arrays[name] = flat
+        return [name, list(array.shape)]
+
+
+def digest_of(array: Array) -> str:
+    return hashlib.sha256(array.dtype.str.encode() + array.tobytes()).hexdigest()[:16]
+
+
+def recorded(
+    model: Any,
+    *inputs: Any,
+    samples: Sequence[Any] = (),
+    examples: int = DEFAULT_EXAMPLES,
+    seed: int = 0,
+) -> Contents:
+    space = Space(inputs)
+    with closing(side_for(model, space.conventions()[0])) as side:
+        space.dtype = min(side.dtype, np.dtype(np.float32), key=lambda dtype: dtype.itemsize)
+        planned = cases_for(space, samples, 0, seed)
+        space.introduce([side], planned[0])
+        if isinstance(side.precision, Int8):
+            raise ValueError("a quantised file cannot be recorded; record the model behind it")
+        maker = _Maker(side, space)
+        traced = list(small_cases(space, seed)) if space.drawn else planned[:1]
+        for case in (*planned, *traced):
+            maker.add(case)
+        maker.require_telling()
+        for index, case in enumerate(traced):
+            maker.add_inside(case, is_optional=index > 0)
+        for case in (*token_cases([side], space, seed), *cases_for(space, samples, examples, seed)):
+            if maker.contents.size < COMFORTABLE or case.tokens:
+                maker.add(case)
+        maker.contents.header = {
+            "inputs": [_described(item, maker.contents) for item in space.inputs],
+            "input_names": side.input_names(),
+            "own_name": side.own_name,
+            "precision": side.precision.name,
+            "dtype": space.dtype.name,
+            "seed": seed,
+            "roomy": space.roomy_shape(),
+            "unreadable": [[list(path), kind] for path, kind in side.unreadable.items()],
+            "layers": stored_layers(side.layers()),
+            "cases": list(maker.entries.values()),
+        }
+    return maker.contents
+
+
+class _Maker:
+    def __init__(self, side: Side, space: Space) -> None:
+        self.side, self.space, self.pair = side, space, Pair(side, side)
+        self.contents, self.entries = Contents(), dict[str, Plain]()
+        self._framing: Framing | None = None
+        self._has_run = self._is_telling = False
+
+    def add(self, case: Case) -> None:
+        if case.key in self.entries:
+            return
+        arrays, earlier = self.space.arrays(case), self.space.earlier_calls(case)
+        keep = self.contents.keep
+        entry = self.entries[case.key] = {
+            "case": asdict(replace(case, sample=None)),
+            "calls": [[keep(array) for array in call] for call in (*earlier, arrays)],
+        }
+        try:
+            raw = self.side.run_raw(arrays, Mode(earlier=earlier))
+        except ModelError as error:
+            entry["error"] = str(error).partition(" (at ")[0]
+            return self.add(replace(case, is_padded=False)) if self.space.lengths else None
+        entry["outputs"] = [[list(path), keep(y)] for path, y in raw.items()]
+        entry["noise"] = dict(self._noise(arrays, earlier, self.side.convention.outputs(raw)))
+
+    def add_inside(self, case: Case, is_optional: bool) -> None:
+        entry, contents = self.entries[case.key], self.contents
+        trial = Contents(arrays=dict(contents.arrays), size=contents.size)
+        with suppress(Unsupported, ValueError):  # It shows nothing, or too much.
+            graph = self.side.trace(self.space.arrays(case))
+            stored = stored_graph(graph, trial.keep)
+            if not (graph.error or (is_optional and trial.size > COMFORTABLE)):
+                entry["graph"], contents.arrays, contents.size = stored, trial.arrays, trial.size
+
+    def require_telling(self) -> None:
+        if not self._has_run:
+            error = next(iter(self.entries.values()))["error"]
+            raise ValueError(
+                f"the model, {self.side.usage()}, raised on every input ({error}); use .keyword() "
+                "on an Input, or wrap the model in a function"
+            )
+        if not self._is_telling:
+            raise ValueError(
+                "every output was NaN, empty or constant, so a recording would prove nothing; load "
+                "real weights, and give inputs that the model is defined on"
+            )
+
+    def _noise(
+        self, arrays: Arrays, earlier: Sequence[Arrays], outputs: Outputs
+    ) -> Iterator[tuple[str, Plain]]:
+        if not self._has_run:
+            self._has_run = True
+            if repeat_gaps(self.pair, arrays, [outputs, outputs], earlier):
+                raise ValueError(
+                    "the model gives a new answer each time it runs; switch its dropout off, with "
+                    "eval() in torch"
+                )
+            self._framing = Framing(self.pair, self.space, arrays) if self.space.lengths else None
+        real_only = self._framing.real_only(arrays, outputs) if self._framing else dict
+        judge = self.pair.judge(lambda s, given, mode: real_only(s.run(given, mode)), earlier)
+        expected = real_only(outputs)
+        self._is_telling = self._is_telling or is_informative(judge(arrays, expected, expected))
+        for name, noise in judge.noise(arrays, expected).items():
+            shared, places, own = noise.known()
+            yield name, [shared, *(map(self.contents.keep, (places, own)) if own.size else ())]
+
+
+def _described(item: Any, contents: Contents) -> Plain:
+    if isinstance(item, Input):
+        return {"input": vars(item) | {"axes": list(item.axes.items())}}
+    if isinstance(item, Lengths):
+        return {"lengths": asdict(item)}
+    return {"array": contents.keep(item.astype(np.float32) if is_float(item) else item)}

@@ -1,0 +1,113 @@
+"""From a recording to a side, and to the space of its cases."""
+
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from parity_core.arrays import Array, Arrays, numpy_dtype
+from parity_core.backends.recorded import Answer, RecordedSide, key_of
+from parity_core.errors import summary_of
+from parity_core.graph.storing import Plain, restored_graph, restored_layers
+from parity_core.inputs import Input, Lengths
+from parity_core.judge import KnownNoise
+from parity_core.rounding import PRECISIONS
+from parity_core.space import Case, Shape, Space
+
+
+def is_recording(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".safetensors"
+
+
+class RecordedSpace(Space):
+    """Its cases are the stored ones, array for array, whatever would be drawn today."""
+
+    def __init__(self, inputs: Sequence[Any], roomy: Shape) -> None:
+        super().__init__(inputs)
+        self.cases: list[Case] = []
+        self.calls: dict[str, list[Arrays]] = {}
+        self._roomy = roomy
+
+    def roomy_shape(self) -> Shape:
+        return self._roomy
+
+    def arrays(self, case: Case) -> Arrays:
+        return self.calls[case.key][-1] if case.key in self.calls else super().arrays(case)
+
+    def earlier_calls(self, case: Case) -> list[Arrays]:
+        return self.calls[case.key][:-1] if case.key in self.calls else super().earlier_calls(case)
+
+
+def opened(model: str | Path, inputs: Sequence[Any]) -> tuple[RecordedSide, RecordedSpace]:
+    """`inputs` may restate the recorded ones, to give another `port_order` or `keyword`."""
+    from layerparity.recording import file  # safetensors is not needed before.
+
+    file.require_readable(path := Path(model).expanduser())
+    try:
+        contents = file.read(path)
+        side, space = _restored(path.name, contents.header, contents.arrays)
+    except (ValueError, LookupError, TypeError, zlib.error) as error:
+        raise ValueError(
+            f"{path} is damaged ({summary_of(error)}); restore it, or record it again"
+        ) from error
+    if inputs:
+        if [*map(_cases_of, inputs)] != [*map(_cases_of, space.inputs)]:
+            axes = ", ".join(f"{name}={ends}" for name, ends in space.ranges.items())
+            raise ValueError(
+                f"{path} holds other inputs ({axes}); leave yours out, or record it again"
+            )
+        space.inputs = Space(inputs).inputs
+    return side, space
+
+
+def _cases_of(item: Any) -> object:
+    if isinstance(item, Input):
+        return [*item.axes.items()], item.vocabulary, item.bounds
+    return replace(item, keywords=(None, None)) if isinstance(item, Lengths) else None
+
+
+def _restored(
+    name: str, header: Plain, arrays: dict[str, Array]
+) -> tuple[RecordedSide, RecordedSpace]:
+    def fetch(reference: Plain) -> Array:
+        return arrays[reference[0]].reshape(reference[1])
+
+    space = RecordedSpace([_input(each, fetch) for each in header["inputs"]], header["roomy"])
+    answers = {}
+    for entry in header["cases"]:
+        *earlier, given = calls = [[fetch(each) for each in call] for call in entry["calls"]]
+        case = Case(**_with_tuples(entry["case"]))
+        space.cases.append(replace(case, sample=given) if "sample" in case.shape else case)
+        space.calls[case.key] = list(calls)
+        answers[key_of(given, earlier)] = Answer(
+            {tuple(path): fetch(y) for path, y in entry.get("outputs", ())},
+            {n: KnownNoise(v[0], *map(fetch, v[1:])) for n, v in entry.get("noise", {}).items()},
+            entry.get("error"),
+            partial(restored_graph, entry["graph"], fetch) if "graph" in entry else None,
+        )
+    side = RecordedSide(name, answers, restored_layers(header["layers"]))
+    side.own_name, side.parameter_names = header["own_name"], header["input_names"]
+    side.dtype = numpy_dtype(header["dtype"])
+    side.precision = PRECISIONS[header["precision"]]
+    side.unreadable = {tuple(path): kind for path, kind in header["unreadable"]}
+    return side, space
+
+
+def _input(stored: Plain, fetch: Any) -> Any:
+    if "lengths" in stored:
+        return Lengths(**_with_tuples(stored["lengths"]))
+    if "array" in stored:
+        return fetch(stored["array"])
+    fields = _with_tuples(stored["input"])
+    item = Input(**dict(fields.pop("axes")))
+    vars(item).update(fields)
+    return item
+
+
+def _with_tuples(value: Plain) -> Plain:
+    if isinstance(value, dict):
+        return {name: _with_tuples(each) for name, each in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

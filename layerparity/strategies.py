@@ -1,0 +1,27 @@
+"""The inputs of a check, as a Hypothesis strategy."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from layerparity.search.planning import SCALES
+from parity_core.arrays import Array
+from parity_core.space import Case, Space
+
+
+def cases(*inputs: Any) -> st.SearchStrategy[tuple[Array, ...]]:
+    """Tuples of one array for each input, for your own `@given` with `compare`.
+
+    A case shrinks to the smallest sizes, a scale of 1 and no padding.
+    """
+    space = Space(inputs)
+    if not space.drawn:
+        raise ValueError("there is nothing to draw; pass at least one Input")
+    drawn = st.builds(
+        Case,
+        st.fixed_dictionaries({name: st.integers(*ends) for name, ends in space.ranges.items()}),
+        st.sampled_from(SCALES if space.is_scaled else SCALES[:1]),
+        st.integers(0, 2**31),
+        is_padded=st.booleans(),
+    )
+    return drawn.map(lambda case: tuple(space.arrays(case)))
