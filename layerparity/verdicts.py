@@ -127,9 +127,9 @@ def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
     usual = [outcome for outcome in ran if outcome.case.scale in (1, None)]
     if sum(o.gap.drowned and not o.informative for o in usual) > len(usual) / 2:
         return _could_not_run(
-            "in most cases the rounding noise is as large as the output, which "
-            "would hide any fault",
-            "check a smaller part, shorter inputs, or the models in a finer precision",
+            "in most cases the rounding noise is as large as the output, or values leave a "
+            "calibrated range, which would hide any fault",
+            "check a smaller part, shorter inputs, real samples, or a finer precision",
         )
     drowned = [
         n
@@ -161,8 +161,8 @@ def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
     report = replace(report, unchecked=[*drowned, *hidden])
     if trials.pair.precision.is_coarse:
         arrays = trials.space.arrays(informative[0].case)
-        lossy = lossy_layers(trials.pair, arrays)
-        return replace(report, snr=decibels(trials, arrays), lossy_layers=lossy)
+        snr = decibels(trials, arrays)
+        return replace(report, snr=snr, lossy_layers=lossy_layers(trials.pair, arrays, snr))
     return report
 
 

@@ -1,7 +1,7 @@
 """How far apart two outputs are, against what is allowed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -10,6 +10,8 @@ from parity_core.arrays import Array, differences, is_inexact, sample_of, widest
 
 # An allowance above this share of the output's range would let almost anything pass.
 HOLLOW_SHARE = 0.25
+# The same for a root mean square, against the standard deviation. Unrelated values are 1.4 apart.
+HOLLOW_DEVIATIONS = 0.7
 
 
 class Misfit(Enum):
@@ -41,6 +43,8 @@ class Gap:
     informative: bool = False
     drowned: bool = False
     is_all_nan: bool = False
+    # The error and the allowance are root mean squares over all elements.
+    is_overall: bool = False
     # It passed only with the port's stock layers and operations computed exactly.
     needed_exact_kernels: bool = False
 
@@ -57,6 +61,11 @@ class Gap:
     def __str__(self) -> str:
         if self.problem:
             return f"{self.output}: {self.problem}"
+        if self.is_overall:
+            return (
+                f"{self.output}: its {self.size} values differ by {self.error:.3g} as a root mean "
+                f"square, where {self.allowance:.3g} is allowed"
+            )
         return (
             f"{self.output}: {self.differing} of {self.size} values differ; the worst, at "
             f"{list(self.where)}, by {self.error:.3g} where {self.allowance:.3g} is allowed"
@@ -123,3 +132,19 @@ def measure(output: str, expected: Array, actual: Array, allowances: Array) -> G
         drowned=bool(spread and not is_sharp and apart.any()),
         is_all_nan=bool(is_float and np.isnan(values).all() and np.isnan(expected).all()),
     )
+
+
+def root_mean_square(values: Array) -> float:
+    finite = widest(values[np.isfinite(values)])
+    return float(np.linalg.norm(finite) / np.sqrt(max(finite.size, 1)))
+
+
+def measure_overall(worst_element: Gap, expected: Array, actual: Array, allowance: float) -> Gap:
+    """For noise with heavy tails, whose largest value says little. A gross one still fails."""
+    error = root_mean_square(differences(expected, actual))
+    finite = widest(expected[np.isfinite(expected)])
+    spread = float(finite.std()) if finite.size > 1 else root_mean_square(finite)
+    is_sharp = allowance < HOLLOW_DEVIATIONS * spread
+    overall = replace(worst_element, error=error, allowance=allowance, is_overall=True)
+    gap = overall if worst_element.ok or not overall.ok else worst_element
+    return replace(gap, informative=is_sharp, drowned=bool(spread and error and not is_sharp))

@@ -16,6 +16,7 @@ from parity_core.arrays import (
     typical_size,
 )
 from parity_core.errors import ModelError, Unsupported
+from parity_core.judge import MARGIN
 from parity_core.operations import LOOKUPS, Effect, Hook, Operation, Proceed, Tensors
 from parity_core.pair import Pair
 from parity_core.side import Capability, Side
@@ -31,7 +32,7 @@ def hidden_layers(pair: Pair, side: Side, arrays: Arrays) -> list[str]:
         return []
     mode = pair.mode()
     outputs = side.run(arrays, mode)
-    floor = pair.precision.margin * pair.precision.floor
+    floor = MARGIN * pair.precision.floor
     allowed = {
         name: (pair.tolerance or floor * typical_size(y)) * is_inexact(y)
         for name, y in outputs.items()

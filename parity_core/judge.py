@@ -24,7 +24,7 @@ from parity_core.arrays import (
     typical_size,
 )
 from parity_core.errors import ModelError, Unsupported
-from parity_core.gaps import Gap, Misfit, is_informative, measure, misfit_of, worst
+from parity_core.gaps import Gap, Misfit, is_informative, measure, measure_overall, misfit_of, root_mean_square, worst
 from parity_core.quantisation import Int8, dithered
 from parity_core.rounding import (
     FLOAT32,
@@ -39,11 +39,13 @@ from parity_core.rounding import (
 
 Runner = Callable[[Arrays, Rounding | None], Outputs]
 
-MARGIN = FLOAT32.margin
+MARGIN = 8
+# Quantised outputs are also held to this many times the root mean square of their noise.
+OVERALL_MARGIN = 3
 # Up to this many times over its allowance, an error may be an unlucky estimate of the noise.
 NEAR_MISS = 4
 FEWEST_LOOKS, MOST_LOOKS = 3, 9
-REROLLS, CLIPPING_RETRIES = 2, 3
+REROLLS = 2
 # A run this many times further off than rounding explains has jumped, as at a tie.
 JUMP = 1000
 # Where the reference cannot show its noise, the port's own counts up to this many floors.
@@ -70,6 +72,7 @@ class Noise:
         self.own = np.asarray(np.where(np.isfinite(sizes), sizes, 0) * (floor * inexact))
         self.typical = typical_size(expected) * inexact
         self.least = max(floor * self.typical, least * inexact)
+        self.overall = self.least
         self._by_kind: dict[bool, list[float]] = {False: [], True: []}
 
     def add(self, other: Array | None, is_wide: bool, cap: float = np.inf) -> None:
@@ -80,6 +83,8 @@ class Noise:
         if not is_inexact(self.expected):
             self.own = np.where(apart > 0, np.inf, self.own)
             return
+        if self.precision.is_coarse:
+            self.overall = max(self.overall, root_mean_square(apart))
         excess = np.where(np.isfinite(apart) & np.isfinite(self.own), apart - self.own, 0)
         self._by_kind[is_wide].append(float(excess.max(initial=0)))
         self.own = np.maximum(self.own, apart)
@@ -97,7 +102,7 @@ class Noise:
         )
 
     def allowances(self) -> Array:
-        return np.asarray(self.precision.margin * np.maximum(self.own, self.shared))
+        return np.asarray(MARGIN * np.maximum(self.own, self.shared))
 
     def known(self) -> KnownNoise:
         floors = Noise(self.expected, self.precision).own
@@ -114,7 +119,8 @@ class Noise:
 class Judge:
     """`retries` is how often a failure that may be a jump is tried on inputs a small step away:
     rounding re-rolls, and a fault persists. With `exact_inputs`, the sides get no other values.
-    `has_kinks` says that any output may jump, as a gradient does at a ReLU."""
+    `has_kinks` says that any output may jump, as a gradient does at a ReLU. A case on which
+    a side `clips` lies outside its calibration, and so shows nothing."""
 
     reference: Runner
     port: Runner
@@ -124,6 +130,7 @@ class Judge:
     exact_inputs: bool = False
     has_kinks: bool = False
     least_noise: float = 0.0
+    clips: Callable[[Arrays], bool] | None = None
     known_noise: Callable[[Arrays], Mapping[str, KnownNoise]] | None = None
 
     def __call__(
@@ -133,14 +140,17 @@ class Judge:
         expected = self.reference(arrays, None) if expected is None else expected
         actual = self.port(arrays, None) if actual is None else actual
         gaps, may_be_chance = self._weigh(arrays, expected, actual)
-        rng = np.random.default_rng(0)
+        rng, tried = np.random.default_rng(0), [arrays]
         can_step = may_be_chance and not self.exact_inputs and any(map(is_float, arrays))
-        for _ in range(self.retries * can_step * (CLIPPING_RETRIES if self._may_clip else 1)):
-            moved = [self.precision.stepped(array, rng) for array in arrays]
+        for _ in range(self.retries * can_step):
+            tried.append(moved := [self.precision.stepped(array, rng) for array in arrays])
             with suppress(ModelError, Unsupported):
                 again, _ = self._weigh(moved, self.reference(moved, None), self.port(moved, None))
                 if worst(again).ok and is_informative(again):
                     return again
+        is_near = self._may_clip and 1 < worst(gaps).ratio <= NEAR_MISS
+        if is_near and self.clips and all(map(self.clips, tried)):
+            return [Gap(gap.output, is_float=gap.is_float, drowned=True) for gap in gaps]
         return gaps
 
     def noise(self, arrays: Arrays, expected: Outputs) -> dict[str, Noise]:
@@ -257,7 +267,10 @@ class Judge:
         allowances = noise.allowances()
         if self.tolerance is not None and is_inexact(actual):
             allowances = np.full(actual.shape, float(self.tolerance))
-        return measure(name, noise.expected, actual, allowances)
+        gap = measure(name, noise.expected, actual, allowances)
+        if isinstance(self.precision, Int8) and self.tolerance is None and gap.is_float:
+            return measure_overall(gap, noise.expected, actual, OVERALL_MARGIN * noise.overall)
+        return gap
 
 
 def _attempt(run: Runner, arrays: Arrays, rounding: Rounding | None) -> Outputs | None:

@@ -57,7 +57,10 @@ class Pair:
         judge = Judge(runner(self.reference), runner(self.port), self.precision, self.tolerance)
         judge = replace(judge, exact_inputs=self.exact_inputs, least_noise=self.least_noise)
         known = partial(self.reference.known_noise, earlier=earlier)
-        return replace(judge, known_noise=known, **changes)
+        return replace(judge, known_noise=known, clips=self._clips, **changes)
+
+    def _clips(self, arrays: Arrays) -> bool:
+        return any(side.clips(arrays) for side in self.sides)
 
     def skip_unreadable(self) -> dict[str, str]:
         """Leave out on both sides what one cannot show as tensors. It gives their types by name."""

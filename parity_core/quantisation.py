@@ -10,6 +10,8 @@ from parity_core.operations import LOOKUPS, Effect, Operation, Proceed, Tensors
 from parity_core.rounding import Precision, Shaken, stepped
 
 STEPS = 255
+# Where ReLU, sigmoid, tanh, ReLU6, SiLU, GELU and hard swish end, and where masks begin.
+_BOUNDS, _MASK = (0, 1, -1, 6, -0.2785, -0.17, -0.375), 1e3
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,6 @@ class Int8(Precision):
 
     name: str = "int8"
     floor: float = 2.0**-7
-    # Its noise is simulated, and not just sampled, so that less room is needed.
-    margin: int = 4
     least_size: int = 0
     is_per_channel: bool = False
     is_calibrated: bool = False
@@ -34,6 +34,16 @@ class Int8(Precision):
             return stepped(array, rng)
         milder = (array + rng.permuted(array) + array.mean()) / 3
         return np.where(array == 0, 0, milder).astype(array.dtype)
+
+
+def is_clipped(values: Array, low: float, high: float) -> bool:
+    """Whether any reach an end of their calibrated range that no activation explains."""
+    step = (high - low) / STEPS
+    ends = ((low, values < low + step / 2), (high, values > high - step / 2))
+    return any(
+        reached.any() and abs(end) < _MASK and np.abs(np.subtract(_BOUNDS, end)).min() > step
+        for end, reached in ends
+    )
 
 
 def dithered(array: Array, rng: np.random.Generator) -> Array:

@@ -22,8 +22,6 @@ class Precision:
 
     name: str
     floor: float
-    # An allowance is this many times the noise.
-    margin: int = 8
 
     @property
     def is_coarse(self) -> bool:

@@ -130,6 +130,10 @@ class Side(ABC):
     def known_noise(self, arrays: Arrays, earlier: Sequence[Arrays]) -> Mapping[str, KnownNoise]:
         return {}
 
+    def clips(self, arrays: Arrays) -> bool:
+        """Whether an inner value leaves the range that it was calibrated for."""
+        return False
+
     def path_of(self, node: Node | None) -> str:
         """What stands for an operation that lies in none of its layers."""
         return self.own_name

@@ -237,7 +237,7 @@ class Space:
         else:
             array = (rng.standard_normal(shape, np.float32) * (case.scale or 1)).astype(self.dtype)
         array = np.asarray(array)
-        if case.silent in item.axes and _allows_zero(item):
+        if case.silent in item.axes and _allows_zero(item) and not self._is_calibrated:
             axis = list(item.axes).index(case.silent)
             along, size = np.moveaxis(array, axis, 0), array.shape[axis]
             if not (

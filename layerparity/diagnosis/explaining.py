@@ -16,7 +16,7 @@ from layerparity.diagnosis.listing import described
 from layerparity.report import Cause
 from parity_core.arrays import is_float
 from parity_core.graph.layouts import layouts
-from parity_core.graph.likeness import PEAK, Content, numbers
+from parity_core.graph.likeness import PEAK, SORTABLE, Content, numbers
 from parity_core.graph.nodes import Node, Origin
 from parity_core.graph.regions import Region
 
@@ -200,6 +200,8 @@ def _reordering(branches: Branches, cured: Finding | None) -> Finding | None:
     if cured and (cured.cause == "padding" or any(branch.computing for branch in branches)):
         return cured
     culprits = [_reordering_move(branch) for branch in branches]
+    if port.tolerance > SORTABLE and not all(culprits):  # Coarse values are alike too easily.
+        return None
     ours, theirs = (
         described(b, n) if n else "nothing" for b, n in zip(branches, culprits, strict=True)
     )

@@ -14,8 +14,8 @@ from parity_core.graph.nodes import Graph, Value, ancestors
 from parity_core.pair import Pair
 
 MOST_LISTED, BEST_DECIBELS = 3, 150.0
-# A value of the other run that is further off than this is another value.
-ALIKE_WITHIN = 0.25
+# A value of the other run that is this many decibels further off than the output is another one.
+ALIKE_WITHIN = 15
 
 
 def decibels(trials: Trials, arrays: Arrays) -> float:
@@ -28,11 +28,12 @@ def decibels(trials: Trials, arrays: Arrays) -> float:
     return _in_decibels(noise)
 
 
-def lossy_layers(pair: Pair, arrays: Arrays) -> list[tuple[str, float]]:
+def lossy_layers(pair: Pair, arrays: Arrays, at_output: float) -> list[tuple[str, float]]:
     """Those that add the most noise, each with the ratio at its output."""
     with suppress(Unsupported):
         ours, theirs = (side.trace(arrays, pair.mode()) for side in pair.sides)
-        noises = dict(_noise_of_each(ours, theirs))
+        most = min(10 ** ((ALIKE_WITHIN - at_output) / 10), 0.1)
+        noises = {v: noise for v, noise in _noise_of_each(ours, theirs) if noise < most}
         added: dict[str, tuple[float, float]] = {}
         for value, noise in noises.items():
             fed = [v for _, v in value.node.data] if value.node else []
@@ -41,7 +42,7 @@ def lossy_layers(pair: Pair, arrays: Arrays) -> list[tuple[str, float]]:
             path = value.node.call.path if value.node and value.node.call else ""
             added[path] = max(added.get(path, (0.0, 0.0)), (gain, noise))
         ranked = sorted(added.items(), key=lambda each: each[1], reverse=True)[:MOST_LISTED]
-        return [(path, _in_decibels(noise)) for path, (gain, noise) in ranked if gain > 0]
+        return [(path, _in_decibels(noise)) for path, (gain, noise) in ranked if gain > most / 1e4]
     return []
 
 
@@ -53,8 +54,7 @@ def _noise_of_each(ours: Graph, theirs: Graph) -> Iterator[tuple[Value, float]]:
         own, size = value.array, _size(value.array)
         near = sorted(by_size.get(own.size, ()), key=lambda each: abs(each[0] - size))[:8]
         laid = (plan.apply(y) for _, y in near for plan in plans(y.shape, own.shape))
-        if (noise := min((_noise(own, y) for y in laid), default=1.0)) < ALIKE_WITHIN**2:
-            yield value, noise
+        yield value, min((_noise(own, y) for y in laid), default=1.0)
 
 
 def _computed(graph: Graph) -> Iterator[Value]:

@@ -78,7 +78,8 @@ def agrees_in_float64(trials: Trials, outcome: Outcome) -> bool:
 def as_noise(trials: Trials, outcome: Outcome) -> list[Located]:
     """For a port that shows no inside. A fault follows the input smoothly; rounding re-rolls."""
     pair, arrays, name = trials.pair, trials.space.arrays(outcome.case), outcome.gap.output
-    if pair.exact_inputs or outcome.gap.problem or not outcome.gap.is_float:
+    is_expected = pair.precision.is_coarse  # Its rounding is in the allowance already.
+    if is_expected or pair.exact_inputs or outcome.gap.problem or not outcome.gap.is_float:
         return []
     rng = np.random.default_rng(0)
     moved = [

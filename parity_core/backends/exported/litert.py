@@ -13,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays
 from parity_core.backends.exported.side import ExportedSide, Inside, Step, by_name
+from parity_core.errors import Unsupported
 from parity_core.quantisation import Int8
 from parity_core.rounding import FLOAT16, Precision
 from parity_core.side import Convention
@@ -51,6 +52,8 @@ class LiteRTSide(ExportedSide):
         return by_name(self._runner(feed))
 
     def _inside(self, feed: Arrays) -> Inside:
+        if not self._content:
+            raise Unsupported("it was loaded without its tensors")
         # Delegates fuse operators, and leave the tensors between them unwritten.
         plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         options = {
@@ -59,16 +62,17 @@ class LiteRTSide(ExportedSide):
         }
         runner = _Runner(_interpreter(self._content, **options), self._key)
         runner(feed)
-        tensors = {}
+        tensors, ranges = {}, {}
         for details in runner.tensors().values():
             with suppress(KeyError, ValueError):  # It is scratch space, or holds nothing.
                 stored = runner.interpreter.get_tensor(details["index"], runner.subgraph)
                 tensors[self._names[details["index"]]] = _real(stored, details)
+                ranges |= {self._names[details["index"]]: _range(details)} if _scale(details) else {}
         inputs, outputs = (
             {name: self._names[details["index"]] for name, details in each.items()}
             for each in (runner.inputs, runner.outputs)
         )
-        return Inside(tensors, self._steps(), list(inputs.values()), by_name(outputs))
+        return Inside(tensors, self._steps(), list(inputs.values()), by_name(outputs), ranges)
 
     @cached_property
     def _names(self) -> dict[int, str]:
@@ -109,9 +113,7 @@ class LiteRTSide(ExportedSide):
                 else [details, *_after(details, tensors)]
             )
             if quantised := next(filter(_scale, found), None):
-                limits = np.iinfo(quantised["dtype"])
-                low, high = _real(np.array([limits.min, limits.max], limits.dtype), quantised)
-                self._ranges[index] = float(low), float(high)
+                self._ranges[index] = _range(quantised)
         # Weights are symmetric about zero. Results need not be, and may have a free axis.
         is_calibrated = bool(self._ranges) or any(
             d["quantization"][1] or -1 in d["shape_signature"] for d in scaled
@@ -184,6 +186,11 @@ def _scales(details: Details) -> Array:
 
 def _scale(details: Details) -> float:
     return details["quantization"][0]
+
+
+def _range(details: Details) -> tuple[float, float]:
+    (scale, zero), limits = details["quantization"], np.iinfo(details["dtype"])
+    return (limits.min - zero) * scale, (limits.max - zero) * scale
 
 
 def _real(array: Array, details: Details) -> Array:

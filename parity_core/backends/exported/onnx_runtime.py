@@ -1,6 +1,7 @@
 """ONNX files, on ONNX Runtime's CPU provider."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,10 @@ _MOVES = frozenset(
 )
 # Their results count as constants.
 _NO_STEPS = ("Constant", "Shape", "Size")
+_QUANTISING = frozenset(
+    """DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger DynamicQuantizeMatMul
+    DynamicQuantizeLSTM""".split()
+)
 _BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
@@ -46,7 +51,9 @@ class OnnxSide(ExportedSide):
         name = model.name if isinstance(model, Path) else "the ONNX model"
         super().__init__(name, takes, convention, training)
         self._outputs = [each.name for each in self._session.get_outputs()]
-        self.precision = self._precision(self._model(with_data=False).graph)
+        graph = self._model(with_data=False).graph
+        self._calibration = dict(_calibration(graph))
+        self.precision = self._precision(graph)
 
     def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
         results = dict(zip(self._outputs, self._session.run(None, self._named(feed)), strict=True))
@@ -58,7 +65,8 @@ class OnnxSide(ExportedSide):
         results = zip(names, session.run(None, self._named(feed)), strict=True)
         tensors = {name: y for name, y in results if isinstance(y, np.ndarray)}
         outputs = by_name({name: name for name in self._outputs})
-        return Inside(constants | self._named(feed) | tensors, steps, self.input_names(), outputs)
+        tensors = constants | self._named(feed) | tensors
+        return Inside(tensors, steps, self.input_names(), outputs, self._calibration)
 
     @cached_property
     def _opened_up(self) -> tuple[Any, dict[str, Array], list[Step]]:
@@ -80,38 +88,23 @@ class OnnxSide(ExportedSide):
         return onnx.load(self._source, "protobuf", load_external_data=with_data)
 
     def _precision(self, graph: Any) -> Precision:
-        stored = {each.name: each for each in graph.initializer}
-        weights = [t for t in stored.values() if t.data_type in _BYTES and len(t.dims) > 1]
-        scales = [
-            stored[n.input[1]]
-            for n in graph.node
-            if n.op_type == "QuantizeLinear" and n.input[1] in stored
-        ]
-        dequantises = any(
-            "Linear" in n.op_type or "Integer" in n.op_type or "Quant" in n.op_type
-            for n in graph.node
-        )
-        if not (dequantises and (weights or scales)):
-            is_half = any(each.data_type == onnx.TensorProto.FLOAT16 for each in stored.values())
+        stored = [each for each in graph.initializer if each.data_type in _BYTES]
+        weights = [each for each in stored if len(each.dims) > 1]
+        if not any(node.op_type in _QUANTISING for node in graph.node):
+            is_half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
             return FLOAT16 if is_half else self.precision
         for index, spec in enumerate(self.takes):
-            reached = {spec.name}
-            for node in (n for n in graph.node if n.op_type in _MOVES and n.input[0] in reached):
-                reached.update(node.output)
-                if node.op_type == "QuantizeLinear" and set(node.input[1:3]) <= stored.keys():
-                    scale, *zero = (onnx.numpy_helper.to_array(stored[n]) for n in node.input[1:3])
-                    point = zero[0] if zero else np.uint8(0)
-                    limits = np.iinfo(point.dtype)
-                    low, high = (
-                        (end - point.astype(int)) * scale for end in (limits.min, limits.max)
-                    )
-                    self._ranges.setdefault(index, (float(low.max()), float(high.min())))
-        # Each channel's scale comes with its own zero point.
-        points = (t for t in stored.values() if t.data_type in _BYTES and len(t.dims) == 1)
+            reached = [spec.name]
+            for node in graph.node:
+                reached += node.output if node.op_type in _MOVES and node.input[0] in reached else ()
+            if ends := next(filter(None, map(self._calibration.get, reached)), None):
+                self._ranges[index] = ends
+        # Each channel's scale comes with a zero point of its own.
+        has_points = any(len(each.dims) == 1 and each.dims[0] > 1 for each in stored)
         return Int8(
             least_size=min((math.prod(each.dims) for each in weights), default=0),
-            is_per_channel=any(each.dims[0] > 1 for each in points) and not scales,
-            is_calibrated=bool(scales),
+            is_per_channel=has_points,
+            is_calibrated=bool(self._calibration),
         )
 
 
@@ -126,6 +119,18 @@ def _session(source: str | bytes, is_optimized: bool = True) -> Any:
     if not is_optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def _calibration(graph: Any) -> Iterator[tuple[str, tuple[float, float]]]:
+    """The range of each result that is quantised by a stored scale."""
+    stored = {each.name: each for each in graph.initializer}
+    for node in (node for node in graph.node if node.op_type == "QuantizeLinear"):
+        if node.input[0] not in stored and all(name in stored for name in node.input[1:]):
+            scale, *zero = (onnx.numpy_helper.to_array(stored[name]) for name in node.input[1:])
+            point = zero[0] if zero else np.zeros((), np.uint8)
+            limits = np.iinfo(point.dtype)
+            low, high = ((end - point.astype(int)) * scale for end in (limits.min, limits.max))
+            yield node.input[0], (float(low.max()), float(high.min()))
 
 
 def _dtype(declared: str) -> Any:

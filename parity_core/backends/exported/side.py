@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from parity_core.errors import ModelError, Unsupported, model_error
 from parity_core.graph.nodes import Graph, Node, Origin, Value, result_of
 from parity_core.layers.weights import ARRAYS, Weight
 from parity_core.operations import Effect, LayerCall, Signature
+from parity_core.quantisation import is_clipped
 from parity_core.rounding import PRECISIONS, Shaken, coarsest
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
 from parity_core.specs import TensorSpec, matched, misfit_in
@@ -37,6 +39,8 @@ class Inside:
     steps: Iterable[Step]
     inputs: Sequence[Any]
     outputs: Mapping[nesting.Path, Any]
+    # The calibrated range of each result that has one.
+    ranges: Mapping[Any, tuple[float, float]] = field(default_factory=dict)
 
 
 class ExportedSide(Side):
@@ -119,19 +123,27 @@ class ExportedSide(Side):
             raise model_error(error) from error
 
     def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
-        if not self.can(Capability.TRACE):
-            raise Unsupported("its inside cannot be read")
         try:
             self.run_raw(arrays)
         except ModelError as error:
             return Graph(error=str(error))
-        try:
-            inside = self._inside(self._feed(arrays))
-        except Exception as error:  # As with control flow, or a graph too large to copy.
-            raise Unsupported("its inside cannot be read") from error
-        graph, values = _graph_of(inside)
+        graph, values = _graph_of(inside := self._read_inside(arrays))
         graph.outputs = self.convention.named({p: values[t] for p, t in inside.outputs.items()})
         return graph
+
+    def clips(self, arrays: Arrays) -> bool:
+        with suppress(Unsupported):
+            inside = self._read_inside(arrays)
+            made = (name for step in inside.steps if not step.moves for name in step.outputs)
+            ranged = (name for name in made if name in inside.ranges and name in inside.tensors)
+            return any(is_clipped(inside.tensors[name], *inside.ranges[name]) for name in ranged)
+        return False
+
+    def _read_inside(self, arrays: Arrays) -> Inside:
+        try:
+            return self._inside(self._feed(arrays))
+        except Exception as error:  # As with control flow, or a graph too large to copy.
+            raise Unsupported("its inside cannot be read") from error
 
     def _feed(self, arrays: Arrays) -> Arrays:
         given = self.convention.inputs(arrays)
