@@ -9,6 +9,7 @@ PARTS = (
     "speed",
     "pairs",
     "large_pairs",
+    "files",
     "long_audio",
     "commands",
     "long_search",

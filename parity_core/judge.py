@@ -24,7 +24,16 @@ from parity_core.arrays import (
     typical_size,
 )
 from parity_core.errors import ModelError, Unsupported
-from parity_core.gaps import Gap, Misfit, is_informative, measure, measure_overall, misfit_of, root_mean_square, worst
+from parity_core.gaps import (
+    Gap,
+    Misfit,
+    is_informative,
+    measure,
+    measure_overall,
+    misfit_of,
+    root_mean_square,
+    worst,
+)
 from parity_core.quantisation import Int8, dithered
 from parity_core.rounding import (
     FLOAT32,

@@ -41,6 +41,11 @@ def test_python(code, in_a_clone):
             test()
 
 
+def without_figures(text):
+    """They vary from one machine to the next, and so does the wrapping."""
+    return " ".join(re.sub(r"\d[\d.,]*(e[-+]\d+)?", "0", text).split())
+
+
 @pytest.mark.parametrize("transcript", blocks("console"))
 def test_commands(transcript, in_a_clone, capsys):
     for entry in transcript.split("$ layerparity ")[1:]:
@@ -49,8 +54,9 @@ def test_commands(transcript, in_a_clone, capsys):
             command, shown = f"{command} --examples 1 whisper", [prop.name for prop in PROPERTIES]
         assert main(shlex.split(command)) == int("DIFFERENT" in entry)
         printed = capsys.readouterr().out
-        # Figures vary from one machine to the next.
-        assert [line for line in shown if line not in printed and not re.search(r"\d", line)] == []
+        assert [
+            line for line in shown if without_figures(line) not in without_figures(printed)
+        ] == []
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ def explain(branches: Branches) -> Finding:
         or cured
         or edges.padding(branches)
         or _bias(branches)
+        or precision.maybe_quantisation(branches)
         or _floor(branches)
     )
     culprits = [

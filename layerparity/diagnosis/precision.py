@@ -8,13 +8,14 @@ import numpy as np
 from layerparity.diagnosis.findings import PORT, REFERENCE, Branches, Finding, Located
 from layerparity.report import Fault
 from layerparity.search.trials import Outcome, Trials
-from parity_core.arrays import Arrays, Outputs, is_float
+from parity_core.arrays import Arrays, Outputs, differences, is_float
 from parity_core.errors import ModelError, Unsupported
-from parity_core.gaps import worst
+from parity_core.gaps import root_mean_square, worst
 from parity_core.graph.likeness import misfit
 from parity_core.graph.nodes import Node
 from parity_core.judge import MARGIN
 from parity_core.parting import Parting
+from parity_core.quantisation import Int8
 from parity_core.rounding import Rounding, Widened
 from parity_core.side import Mode
 
@@ -44,6 +45,15 @@ def rounding_only(branches: Branches) -> Finding | None:
         "relative to their values"
     )
     return Finding("precision", evidence, _FIX) if is_rounding else None
+
+
+def maybe_quantisation(branches: Branches) -> Finding | None:
+    """A few outliers can make one layer of a sound file lose far more than the others do."""
+    port = branches[PORT]
+    if port.tolerance < Int8.floor or port.wanted is None:
+        return None
+    error, size = map(root_mean_square, (differences(port.region.array, port.wanted), port.wanted))
+    return Finding("precision", "this may be rounding", _FIX) if error < size / 2 else None
 
 
 def first_narrowed(parting: Parting) -> Node | None:

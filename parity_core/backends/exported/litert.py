@@ -67,7 +67,9 @@ class LiteRTSide(ExportedSide):
             with suppress(KeyError, ValueError):  # It is scratch space, or holds nothing.
                 stored = runner.interpreter.get_tensor(details["index"], runner.subgraph)
                 tensors[self._names[details["index"]]] = _real(stored, details)
-                ranges |= {self._names[details["index"]]: _range(details)} if _scale(details) else {}
+                ranges |= (
+                    {self._names[details["index"]]: _range(details)} if _scale(details) else {}
+                )
         inputs, outputs = (
             {name: self._names[details["index"]] for name, details in each.items()}
             for each in (runner.inputs, runner.outputs)

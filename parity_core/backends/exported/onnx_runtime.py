@@ -96,7 +96,9 @@ class OnnxSide(ExportedSide):
         for index, spec in enumerate(self.takes):
             reached = [spec.name]
             for node in graph.node:
-                reached += node.output if node.op_type in _MOVES and node.input[0] in reached else ()
+                reached += (
+                    node.output if node.op_type in _MOVES and node.input[0] in reached else ()
+                )
             if ends := next(filter(None, map(self._calibration.get, reached)), None):
                 self._ranges[index] = ends
         # Each channel's scale comes with a zero point of its own.
