@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from layerparity.recording.file import record
     from layerparity.report import Report
     from layerparity.strategies import cases
+    from layerparity.translation.program import TranslationError
+    from layerparity.translation.translating import translate
     from layerparity.twins.building import load
     from layerparity.twins.run import check_twins
     from parity_core.inputs import Input, Lengths
@@ -19,6 +21,7 @@ __all__ = [
     "Input",
     "Lengths",
     "Report",
+    "TranslationError",
     "assert_parity",
     "cases",
     "check",
@@ -26,11 +29,14 @@ __all__ = [
     "compare",
     "load",
     "record",
+    "translate",
 ]
 _HOMES = {
     **dict.fromkeys(("Input", "Lengths"), "parity_core.inputs"),
     **dict.fromkeys(("assert_parity", "check", "compare"), "layerparity.checking"),
     "Report": "layerparity.report",
+    "TranslationError": "layerparity.translation.program",
+    "translate": "layerparity.translation.translating",
     "cases": "layerparity.strategies",
     "check_twins": "layerparity.twins.run",
     "load": "layerparity.twins.building",

@@ -9,9 +9,11 @@ import typer
 from layerparity.commands.check import check
 from layerparity.commands.convert import convert
 from layerparity.commands.inspect import inspect
+from layerparity.commands.loading import TargetError
 from layerparity.commands.presets import presets
 from layerparity.commands.record import record
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
+from layerparity.commands.translate import translate
 from layerparity.report import EXIT_STATUS
 from layerparity.views.text import printable
 from weight_transfer.stopping import stopping_on_signals
@@ -26,7 +28,7 @@ def _exit_with(status: int) -> None:
 
 
 app = typer.Typer(
-    help="Check that TensorFlow and PyTorch agree, and convert Conformer front ends between them."
+    help="Check a port between TensorFlow and PyTorch, translate a model, or convert a front end."
     "\n\nExit status: 0 equal or done, 1 not equal, 2 could not run.",
     add_completion=False,
     no_args_is_help=True,
@@ -34,7 +36,11 @@ app = typer.Typer(
     result_callback=_exit_with,
     rich_markup_mode=None,
 )
-for in_workers in (check, record):  # Those need the real stderr, and silence the frameworks there.
+for in_workers in (
+    check,
+    translate,
+    record,
+):  # Those need the real stderr, and silence the frameworks there.
     app.command()(in_workers)
 for command in (convert, inspect, presets):
     app.command()(frameworks_silenced()(command))
@@ -50,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if early.code == 0:  # --help
             return 0
     except BAD_INPUT as error:
-        print(f"error: {printable(error)}", file=sys.stderr)
+        lines = error.lines if isinstance(error, TargetError) else [error]
+        print("error:", "\n".join(map(printable, lines)), file=sys.stderr)
     except Exception:  # Python's own status for this would be 1, which means "not equal".
         traceback.print_exc()
     return EXIT_STATUS["could not run"]

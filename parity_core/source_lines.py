@@ -5,6 +5,7 @@ import inspect
 import sys
 import sysconfig
 import textwrap
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
@@ -47,14 +48,28 @@ def current_lines(outermost: CodeType) -> tuple[str, ...]:
 
 def constructor_line(owner: object, attribute: str, made: str, index: int = 0) -> str | None:
     """Where `owner`'s class builds the `index`th object of class `made` in its `attribute`."""
+    for value, file, offset in assignments_to(owner, attribute):
+        lines = [call.lineno for call in calls_within(value, made)] or [value.lineno]
+        return f"{file}:{offset + lines[index % len(lines)]}"
+    return None
+
+
+def assignments_to(owner: object, attribute: str) -> Iterator[tuple[ast.expr, str, int]]:
+    """What its constructors assign to an attribute, each with the file and the lines before."""
     for base in type(owner).__mro__:
         tree, file, offset = _parsed(base)
         for statement in ast.walk(tree):
             if isinstance(statement, ast.Assign) and (value := _assigned(statement, attribute)):
-                calls = [node for node in ast.walk(value) if _calls(node, made)]
-                lines = sorted(getattr(call, "lineno", 0) for call in calls) or [value.lineno]
-                return f"{file}:{offset + lines[index % len(lines)]}"
-    return None
+                yield value, file, offset
+
+
+def calls_within(tree: ast.AST, name: str) -> list[ast.Call]:
+    """In the order in which they are written."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    named = (
+        c for c in calls if name in (getattr(c.func, "attr", None), getattr(c.func, "id", None))
+    )
+    return sorted(named, key=lambda call: (call.lineno, call.col_offset))
 
 
 @lru_cache(maxsize=256)
@@ -76,8 +91,3 @@ def _assigned(statement: ast.Assign, attribute: str) -> ast.expr | None:
                 is_unpacked = each is not target and isinstance(statement.value, ast.Tuple)
                 return statement.value.elts[position] if is_unpacked else statement.value  # type: ignore[attr-defined]
     return None
-
-
-def _calls(node: ast.AST, name: str) -> bool:
-    function = node.func if isinstance(node, ast.Call) else None
-    return name in (getattr(function, "attr", None), getattr(function, "id", None))

@@ -20,6 +20,12 @@ class TargetError(ValueError):
     """`trace` is a traceback that is safe to print, or empty."""
 
     trace = ""
+    # Whether its line breaks are ours, and not a user's.
+    is_a_list = False
+
+    @property
+    def lines(self) -> list[str]:
+        return str(self).split("\n") if self.is_a_list else [str(self)]
 
 
 def place_and_name(target: str) -> tuple[str, str]:
@@ -95,7 +101,9 @@ def model_and_inputs(target: str, value: Any) -> tuple[Any, list[Any], dict[str,
 
 def recording_of(target: str, given: dict[str, int], value: Any) -> Contents:
     model, inputs, options = model_and_inputs(target, value)
-    of_cases = {n: v for n, v in (options | given).items() if n in ("samples", "examples", "seed")}
+    of_cases: dict[str, Any] = {
+        n: v for n, v in (options | given).items() if n in ("samples", "examples", "seed")
+    }
     return recorded(model, *inputs, **of_cases)
 
 

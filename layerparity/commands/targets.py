@@ -16,6 +16,7 @@ from typing import Any
 
 from layerparity.commands.loading import TargetError, place_and_name, value_of
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
+from layerparity.translation.program import TranslationError
 from layerparity.views.text import printable
 from layerparity.workers import Result, WorkerDied, in_workers
 from parity_core.errors import summary_of
@@ -52,7 +53,9 @@ def _run(place: str, name: str, use: Callable[[Any], Result]) -> Result:
             raise
         except BaseException as error:
             if is_loaded and isinstance(error, BAD_INPUT):
-                raise TargetError(str(error)) from None
+                failure = TargetError(str(error))
+                failure.is_a_list = isinstance(error, TranslationError)
+                raise failure from None
             remedy = "remove the call that exits" if isinstance(error, SystemExit) else "mend it"
             said = summary_of(error).removesuffix(": ")
             failure = TargetError(f"{place}:{name} raised {said}{_users_line(error)}; {remedy}")

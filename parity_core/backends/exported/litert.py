@@ -62,7 +62,7 @@ class LiteRTSide(ExportedSide):
         }
         runner = _Runner(_interpreter(self._content, **options), self._key)
         runner(feed)
-        tensors, ranges = {}, {}
+        tensors, ranges = {}, dict[str, tuple[float, float]]()
         for details in runner.tensors().values():
             with suppress(KeyError, ValueError):  # It is scratch space, or holds nothing.
                 stored = runner.interpreter.get_tensor(details["index"], runner.subgraph)

@@ -27,7 +27,7 @@ def steps_of(name: str, call: Call, interception: Interception) -> Steps | None:
     if name in _HELD:
         return _held_draw(name, call, interception)
     if name == "multi_head_attention_forward":
-        return partial(_undispatched(call.function), *call.args, **call.kwargs)
+        return partial(undispatched(call.function), *call.args, **call.kwargs)
     if name == "scaled_dot_product_attention":
         named = call.named()
         if interception.is_detailed or named["dropout_p"]:
@@ -88,7 +88,7 @@ def _held_draw(name: str, call: Call, interception: Interception) -> Steps | Non
 
 
 @cache
-def _undispatched(function: Any) -> Callable[..., Any]:
+def undispatched(function: Any) -> Callable[..., Any]:
     """A copy that runs its own body, where the original would hand itself to the mode again."""
     names = function.__globals__ | {"has_torch_function": lambda operands: False}
     return FunctionType(function.__code__, names, argdefs=function.__defaults__)

@@ -1,0 +1,221 @@
+"""From instances to classes. What differs between those of one class becomes an argument."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from layerparity.translation.writing import sources
+from layerparity.translation.writing.instances import Instance
+from layerparity.translation.writing.loops import as_list, marked, without_sources
+from layerparity.translation.writing.names import RESERVED, identifier, unused
+from layerparity.translation.writing.operands import NUMBER
+from layerparity.translation.writing.statements import parsed, rewritten, substituted
+
+_NO_ARGUMENTS = {*RESERVED, "name", "dtype", "trainable"}
+_OPEN = "__open"
+
+
+@dataclass
+class Class:
+    """`arguments` has each one's value in every instance. Members and statements are code."""
+
+    name: str
+    arguments: dict[str, list[ast.expr]] = field(default_factory=dict)
+    members: dict[str, str] = field(default_factory=dict)
+    parameters: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Opening:
+    """A place that an argument fills: by the user's own `source` for it, or else by `name`."""
+
+    values: list[ast.expr]
+    source: str
+    name: str
+
+    @property
+    def key(self) -> list[str]:
+        return [ast.unparse(without_sources(value)) for value in self.values]
+
+
+def classes_of(root: Instance) -> list[Class]:
+    """Each before the first that uses it."""
+    try:
+        groups = _grouped(root, by_height=False)
+    except CycleError:  # A class is nested in itself.
+        groups = _grouped(root, by_height=True)
+    names: dict[Any, str] = {}
+    for key in sorted(groups, key=lambda key: (root not in groups[key], -len(groups[key]))):
+        own = identifier(type(groups[key][0].module).__name__)
+        names[key] = unused(own[0].upper() + own[1:], [*names.values(), *RESERVED], "")
+    classes, made = [], dict[Instance, tuple[Class, int]]()
+    for key, group in groups.items():
+        classes.append(_merged(names[key], group, made))
+        made |= {instance: (classes[-1], index) for index, instance in enumerate(group)}
+    return classes
+
+
+def _grouped(root: Instance, by_height: bool) -> dict[Any, list[Instance]]:
+    groups: dict[Any, list[Instance]] = {}
+    inner: dict[Any, dict[Any, None]] = {}
+
+    def visit(instance: Instance) -> tuple[Any, int]:
+        children = [visit(child) for child in instance.children()]
+        height = 1 + max((each for _, each in children), default=0)
+        masked = (
+            rewritten(s, lambda n: ast.Name("n") if marked(n) else None)
+            for s in instance.statements
+        )
+        outline = (*instance.parameters, *instance.members, *map(ast.unparse, masked))
+        key = (type(instance.module), outline, height * by_height)
+        groups.setdefault(key, []).append(instance)
+        inner.setdefault(key, {}).update(dict.fromkeys(child for child, _ in children))
+        return key, height
+
+    visit(root)
+    TopologicalSorter(inner).prepare()
+    ordered: dict[Any, list[Instance]] = {}
+
+    def place(key: Any) -> None:
+        for child in (each for each in inner[key] if each not in ordered):
+            place(child)
+        ordered[key] = groups[key]
+
+    place(next(key for key, group in groups.items() if root in group))
+    return ordered
+
+
+def _merged(name: str, group: list[Instance], made: dict[Instance, tuple[Class, int]]) -> Class:
+    first, openings = group[0], list[_Opening]()
+    members = {
+        member: _unified(
+            [_built(each, member, each.members[member], made) for each in group], member, openings
+        )
+        for member in first.members
+    }
+    bodies = [[n for s in each.statements for n in _marks(s)] for each in group]
+    lifted: dict[tuple[str, ...], str] = {}
+    meanings: dict[int, ast.expr] = {}
+    for marks in zip(*bodies, strict=True):
+        values = tuple(ast.unparse(without_sources(mark)) for mark in marks)
+        if len(set(values)) > 1 and values not in lifted:
+            lifted[values] = unused(
+                "size" if values[0].isdigit() else "factor", [*members, *first.reserved]
+            )
+            members[lifted[values]] = _unified(list(marks), lifted[values], openings)
+        meanings[id(marks[0])] = parsed(f"self.{lifted[values]}" if values in lifted else values[0])
+    result = Class(name, parameters=first.parameters)
+    filled = _filled(openings, result.arguments)
+    is_setting = {member: isinstance(tree, ast.Name) for member, tree in members.items()}
+    for member in sorted(members, key=lambda member: not is_setting[member]):
+        result.members[member] = ast.unparse(substituted(members[member], filled))
+    for statement in first.statements:
+        result.statements += ast.unparse(
+            rewritten(statement, lambda n: meanings.get(id(n)))
+        ).splitlines()
+    return result
+
+
+def _marks(tree: ast.AST) -> list[ast.expr]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.expr) and marked(node)]
+
+
+def _built(
+    owner: Instance, name: str, member: Any, made: dict[Instance, tuple[Class, int]]
+) -> ast.expr:
+    """The code that builds a member, with this instance's own numbers."""
+    origin = owner.origins[name]
+    if isinstance(member, list):
+        layers = [_built(owner, name, each, made) for each in member]
+        return as_list(layers, f"{sources.of_count(owner.module, origin)!r}, {'num_' + name!r}")
+    if isinstance(member, str):
+        return parsed(member)
+    own, index = made[member]
+    given = []
+    for argument, values in own.arguments.items():
+        value = ast.unparse(values[index])
+        if args := marked(values[index]):
+            source = sources.of_argument(owner.module, origin, member.module, argument)
+            value = f"{NUMBER}({ast.unparse(args[0])}, {source!r}, {argument!r})"
+        given.append(f"{argument}={value}")
+    return parsed(f"{own.name}({', '.join(given)})")
+
+
+def _unified(trees: Sequence[Any], name: str, openings: list[_Opening]) -> Any:
+    """What the trees have in common, with an opening at each size and wherever they differ."""
+    first = trees[0]
+    if not marked(first) and len({_outline(tree) for tree in trees}) == 1:
+        if not isinstance(first, ast.AST):
+            return (
+                [_unified(each, name, openings) for each in zip(*trees, strict=True)]
+                if isinstance(first, list)
+                else first
+            )
+        name = first.arg or name if isinstance(first, ast.keyword) else name
+        parts = {
+            f: _unified([getattr(t, f, None) for t in trees], name, openings) for f in first._fields
+        }
+        return type(first)(**parts)
+    hints = [ast.literal_eval(each) for each in (marked(first) or ())[1:]]
+    source, usual = hints or ("", name)
+    openings.append(_Opening(list(trees), source, usual))
+    return ast.Name(f"{_OPEN}{len(openings) - 1}")
+
+
+def _outline(tree: Any) -> Any:
+    """Trees with one outline differ only in parts that are expressions."""
+    match tree:
+        case ast.Call(function, args, keywords):
+            return ast.dump(function), len(args), *(keyword.arg for keyword in keywords)
+        case ast.List(items) | ast.Tuple(items):
+            return type(tree), *(isinstance(item, ast.Starred) for item in items)
+        case ast.Constant() | ast.UnaryOp():
+            return ast.dump(tree)
+    return type(tree)
+
+
+def _filled(openings: list[_Opening], arguments: dict[str, list[ast.expr]]) -> dict[str, ast.expr]:
+    """Those that the user's code names come first, so that others can be written in their terms."""
+    known: dict[str, _Opening] = {}
+    filled = {}
+    for opening in openings:  # One that is named after an attribute is computed as that is.
+        alike = (each for each in openings if each.name == opening.source and each.key == opening.key)
+        opening.source = next((each.source for each in alike if each.source), opening.source)
+    for index, opening in sorted(
+        enumerate(openings), key=lambda each: not each[1].source.isidentifier()
+    ):
+        is_named = opening.source.isidentifier()
+        wanted = identifier(opening.source if is_named else opening.name, _NO_ARGUMENTS)
+        alike = [name for name, other in known.items() if other.key == opening.key]
+        same = [name for name in alike if re.sub(r"_\d+$", "", name) == wanted]
+        code = next(iter(same), "") if is_named else _by_its_source(opening, known)
+        code = code or next(iter(same or ([] if is_named or _is_small(opening) else alike)), "")
+        if not code:
+            known[code := unused(wanted, known)] = opening
+            arguments[code] = opening.values
+        filled[f"{_OPEN}{index}"] = parsed(code)
+    return filled
+
+
+def _is_small(opening: _Opening) -> bool:
+    """Such sizes are often equal by chance."""
+    return all(value.isdigit() and int(value) < 8 for value in opening.key)
+
+
+def _by_its_source(opening: _Opening, known: dict[str, _Opening]) -> str:
+    """The user's own arithmetic, if it gives the right number in every instance."""
+    names = set(re.findall(r"[A-Za-z_]\w*", re.sub(r"\de-?\d+", "", opening.source)))
+    if not opening.source or not names <= known.keys():
+        return ""
+    for index, wanted in enumerate(opening.key):
+        try:
+            values = {name: ast.literal_eval(known[name].key[index]) for name in names}
+            if repr(eval(opening.source, {"__builtins__": {}}, values)) != wanted:
+                return ""
+        except (ArithmeticError, TypeError, ValueError):
+            return ""
+    return opening.source

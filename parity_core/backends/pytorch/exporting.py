@@ -1,0 +1,42 @@
+"""What writing down a model's run needs of torch's insides."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from parity_core.backends.framework import attribute_set
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """It grows with each write to the tensor or to a view of it."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+@contextmanager
+def as_if_exporting() -> Iterator[None]:
+    """Libraries then leave out the short cuts that they take by a tensor's values."""
+    with ExitStack() as undo:
+        undo.enter_context(attribute_set(torch.compiler, "_is_compiling_flag", True))
+        undo.enter_context(attribute_set(torch, "vmap", _by_broadcasting))
+        yield
+
+
+def _by_broadcasting(function: Callable[..., Any], in_dims: Any = 0, out_dims: int = 0) -> Any:
+    """`vmap` as transformers builds its masks with it: nested, over one vector of indices each."""
+
+    def mapped(*args: Any) -> Any:
+        places = (
+            [i for i, dim in enumerate(in_dims) if dim == 0] if isinstance(in_dims, tuple) else []
+        )
+        if out_dims or len(places) != 1 or args[places[0]].ndim != 1:
+            raise NotImplementedError("vmap cannot be translated; write it with broadcasting")
+        result = function(*(x[..., None] if i < places[0] else x for i, x in enumerate(args)))
+        return result.expand(*(x.shape[0] for x in args)) if places == [len(args) - 1] else result
+
+    return mapped
