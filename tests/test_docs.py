@@ -53,7 +53,7 @@ def test_commands(transcript, in_a_clone, capsys):
         if command.startswith("check --"):  # `nox -s check` runs it in full.
             command, shown = f"{command} --examples 1 whisper", [prop.name for prop in PROPERTIES]
         assert main(shlex.split(command)) == int("DIFFERENT" in entry)
-        printed = capsys.readouterr().out
+        printed = capsys.readouterr().out.replace(f"{ROOT}/", "")
         assert [
             line for line in shown if without_figures(line) not in without_figures(printed)
         ] == []

@@ -30,7 +30,10 @@ class Residual(nn.Module):
     def __init__(self, given, made):
         super().__init__()
         stride = made // given
-        self.conv, self.norm = nn.Conv2d(given, made, 3, stride, 1, bias=False), nn.BatchNorm2d(made)
+        self.conv, self.norm = (
+            nn.Conv2d(given, made, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(made),
+        )
         self.shortcut = nn.Conv2d(given, made, 1, stride)
         self.relu = nn.ReLU(inplace=True)
 

@@ -8,7 +8,7 @@ from layerparity.diagnosis.listing import steps_of
 from layerparity.report import Fault
 from parity_core.graph.nodes import Node, Value
 from parity_core.layers import Kind
-from parity_core.operations import LOOKUPS, LayerCall
+from parity_core.operations import LOOKUPS, PADS, LayerCall
 from parity_core.parting import Parting
 from parity_core.side import Side
 from parity_core.source_lines import constructor_line
@@ -51,9 +51,11 @@ def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
         for b, node, o in zip(branches, finding.culprits, branches[::-1], strict=True)
     ]
     for side, branch in enumerate(branches):
-        other = places[1 - side]
-        if places[side] is None or (
+        other, own = places[1 - side], places[side]
+        is_its_padding = own and own.node and own.node.name in PADS and not branch.computing
+        if own is None or (
             other
+            and not is_its_padding
             and other.is_known
             and finding.culprits[1 - side]
             and not finding.culprits[side]

@@ -34,6 +34,8 @@ class Value:
     follows_inputs: bool = False
     has_gradient: bool = False
     is_random: bool = False
+    # Its values, if they follow from no input and no weight.
+    array: Array | None = None
     # What the user's code calls it, in each scope.
     names: dict["Scope", list[str]] = field(default_factory=dict)
 
@@ -117,6 +119,13 @@ class Program:
                 needed.update(step.operands)
                 live.append(step)
         return live[::-1]
+
+
+def is_constant(value: Value) -> bool:
+    """Whether it is the same in every call."""
+    if value.free or value.follows_inputs or value.has_gradient or value.is_random:
+        return False
+    return not value.step or value.step.name == SIZE or all(map(is_constant, value.step.operands))
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:

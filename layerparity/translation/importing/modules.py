@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layerparity.translation.importing.numbers import Followed, following_calls
+from layerparity.translation.importing.files import followed_through
+from layerparity.translation.importing.numbers import Followed
 from layerparity.translation.importing.tracing import Tracer
 from layerparity.translation.program import (
     ATTRIBUTE,
@@ -30,7 +31,6 @@ from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks
 from parity_core.backends.pytorch.signatures import tensors_in
-from parity_core.source_lines import is_users_file
 
 # Whether the writer has a stock layer for this module, called with these arguments.
 HasLayer = Callable[[Any, Mapping[str, Any]], bool]
@@ -83,8 +83,6 @@ class Run:
 
             return call
 
-        classes = {base for module in self._paths for base in type(module).__mro__}
-        files = {sys.modules.get(each.__module__) for each in classes}
         with ExitStack() as undo:
             undo.callback(Inventory(self.model).state.restore, thoroughly=True)
             undo.enter_context(FRAMEWORK.prepared(list(self._paths), False))
@@ -92,10 +90,7 @@ class Run:
             undo.callback(np.random.set_state, np.random.get_state())
             undo.callback(random.setstate, random.getstate())
             undo.enter_context(torch.random.fork_rng([]))
-            users = (
-                f for f in files if f and is_users_file(getattr(f, "__file__", None) or "<frozen")
-            )
-            undo.enter_context(following_calls(users, self.tracer))
+            undo.enter_context(followed_through(self._paths, self.tracer))
             undo.enter_context(as_if_exporting())
             undo.enter_context(torch.enable_grad())
             undo.enter_context(replaced(nn.Module, "__call__", wrap))

@@ -3,16 +3,14 @@
 import builtins
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import torch
 
 from layerparity.translation.program import Value
-from parity_core.backends.framework import attribute_set
 
 _BINARY = {
     "add": "+",
@@ -115,17 +113,17 @@ _STAND_INS = {
 def _of_math(listener: Listener, name: str, *args: Any) -> Any:
     """Even of plain numbers, since `math.log(1e4)` says more than its value does."""
     result = getattr(math, name)(*args)
-    return listener.computed(name, args, result) if len(args) == 1 and isinstance(args[0], int | float) else result
+    return (
+        listener.computed(name, args, result)
+        if len(args) == 1 and isinstance(args[0], int | float)
+        else result
+    )
 
 
-@contextmanager
-def following_calls(files: Iterable[ModuleType], listener: Listener) -> Iterator[None]:
-    """`int(n)` and `math.sqrt(n)` would give plain numbers, so these files get stand-ins."""
-    own_math = SimpleNamespace(**vars(math) | {n: partial(_of_math, listener, n) for n in _OF_MATH})
-    with ExitStack() as undo:
-        for file in files:
-            own = {name: each for name, each in _STAND_INS.items() if name not in vars(file)}
-            own |= {"math": own_math} if vars(file).get("math") is math else {}
-            for name, stand_in in own.items():
-                undo.enter_context(attribute_set(file, name, stand_in))
-        yield
+def stand_ins(names: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
+    """For a file with these global names: `int(n)` and `math.sqrt(n)` would give plain numbers."""
+    own = {name: each for name, each in _STAND_INS.items() if name not in names}
+    if names.get("math") is math:
+        functions = {name: partial(_of_math, listener, name) for name in _OF_MATH}
+        own["math"] = SimpleNamespace(**vars(math) | functions)
+    return own

@@ -34,6 +34,7 @@ from parity_core.backends.pytorch.signatures import name_of, tensors_in
 from parity_core.operations import Effect
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
+LARGEST_TABLE = 1_000_000
 _BRANCH = "branches on a tensor's value; use torch.where, or a mask"
 _LEAVES = "takes a tensor's values out of torch; keep them in tensors"
 _ESCAPES = {
@@ -134,6 +135,8 @@ class Tracer(TorchFunctionMode):
             if value.has_gradient and not torch.is_grad_enabled():
                 value = _result(self.add("detach", (value,)), value.dtype, value.shape)
             value.has_gradient &= torch.is_grad_enabled() and step.name != "detach"
+            if not (value.follows_inputs or value.has_gradient) and tensor.numel() <= LARGEST_TABLE:
+                value.array = FRAMEWORK.to_numpy(tensor)
             self.bind(tensor, value)
 
     def number(self, step: Step, number: Any) -> Any:
@@ -171,6 +174,8 @@ class Tracer(TorchFunctionMode):
             is_written = any(tensor is each for tensor in made for each in given)
             step = self.add(name, *self.described((tuple(args), kwargs), is_written))
             self.made(step, made)
+            if is_written:
+                step.outputs[0].names[self.scope] = [*step.operands[0].names[self.scope]]
             if EFFECTS.get(name) is Effect.DRAWS and name not in DROPOUTS:
                 for value in step.outputs:
                     value.is_random = True

@@ -10,7 +10,7 @@ from pathlib import Path
 from layerparity.translation.program import Value
 from layerparity.translation.writing.classes import Class, classes_of
 from layerparity.translation.writing.instances import Access, Instance, written
-from layerparity.translation.writing.loops import without_sources
+from layerparity.translation.writing.statements import without_marks
 
 WEIGHTS_FILE = "model.weights.h5"
 _IMPORTS = {
@@ -50,9 +50,7 @@ def _layer(made: Class) -> str:
 
 
 def _model(made: Class, inputs: Sequence[Value], frozen: Sequence[Access]) -> str:
-    defaults = [
-        f"{n}={ast.unparse(without_sources(each[0]))}" for n, each in made.arguments.items()
-    ]
+    defaults = [f"{n}={ast.unparse(without_marks(each[0]))}" for n, each in made.arguments.items()]
     ones = [
         f"np.full({value.shape}, {value.number!r}, {value.dtype!r})"
         if value.number != 1
@@ -86,8 +84,7 @@ def _call(made: Class, parameters: Sequence[str]) -> list[str]:
     *rest, last = made.statements
     if isinstance(returned := ast.parse(last.removeprefix("return "), mode="eval").body, ast.Tuple):
         last = f"return {', '.join(map(ast.unparse, returned.elts))}" if returned.elts[1:] else last
-    return [f"def call({', '.join(['self', *parameters])}):",
-        *(f"    {s}" for s in [*rest, last])]
+    return [f"def call({', '.join(['self', *parameters])}):", *(f"    {s}" for s in [*rest, last])]
 
 
 def _by_position(code: str) -> str:
@@ -95,8 +92,7 @@ def _by_position(code: str) -> str:
     tree = ast.parse(code, mode="eval")
     for call in ast.walk(tree):
         while isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.keywords:
-            first = call.keywords[0]
-            if not isinstance(first.value, ast.Name) or call.func.id == "PaddedEmbedding":
+            if isinstance(call.keywords[0].value, ast.Constant | ast.Call):
                 break
             call.args.append(call.keywords.pop(0).value)
     return ast.unparse(tree)

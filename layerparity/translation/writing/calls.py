@@ -9,7 +9,16 @@ from typing import Any
 
 import keras
 
-from layerparity.translation.program import Problem, Program, Scope, Step, Value, mapped, values_in
+from layerparity.translation.program import (
+    SIZE,
+    Problem,
+    Program,
+    Scope,
+    Step,
+    Value,
+    mapped,
+    values_in,
+)
 from layerparity.translation.writing.instances import Instance, written
 from layerparity.translation.writing.loops import rolled
 from layerparity.translation.writing.names import RESERVED, identifier, unused
@@ -133,9 +142,8 @@ class _Call:
             f"{name}=" * isinstance(each, Number) + each.code
             for name, each in zip(instance.parameters, given.values(), strict=True)
         ]
-        variables = self.body.add(
-            f"{written(instance.access)}({', '.join(arguments)})", *["x"] * len(results)
-        )
+        hints = [_any_name(value) if index else "x" for index, value in enumerate(results)]
+        variables = self.body.add(f"{written(instance.access)}({', '.join(arguments)})", *hints)
         for (value, result), variable in zip(results.items(), variables, strict=True):
             self._bind(value, Laid(variable, getattr(result, "order", ())), "x")
 
@@ -148,6 +156,8 @@ class _Call:
             results = writing.results_of(*mapped(self._operand, (step.args, step.kwargs)))
             for value, result in zip(step.outputs, results, strict=True):
                 self._bind(value, result, writing.hint)
+            if step.name == SIZE and self.operands[step.args[0]].order[-1:] == step.args[1:]:
+                self.body.last_sizes.add(self.operands[step.outputs[0]].code)
         except NoRule as missing:
             what = f"{writing.name} {missing}".strip()
             self.writer.problems.append(Problem(step.line, f"has no rule for {what}"))
@@ -175,6 +185,10 @@ class _Call:
             order = result.order if is_laid else tuple(range(len(value.shape)))
             age = int(code.removeprefix(VARIABLE)) if code.startswith(VARIABLE) else 10**9
             self.operands[value] = Tensor(code, order, value=value, age=age)
+
+
+def _any_name(value: Value) -> str:
+    return next((name for names in value.names.values() for name in names), "x")
 
 
 def _whole(operand: Any) -> Any:

@@ -1,20 +1,31 @@
 """From instances to classes. What differs between those of one class becomes an argument."""
 
 import ast
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from layerparity.translation.writing import sources
+from layerparity.translation.writing.arguments import Arguments, Opening
 from layerparity.translation.writing.instances import Instance
-from layerparity.translation.writing.loops import as_list, marked, without_sources
+from layerparity.translation.writing.loops import as_list
 from layerparity.translation.writing.names import RESERVED, identifier, unused
 from layerparity.translation.writing.operands import NUMBER
-from layerparity.translation.writing.statements import parsed, rewritten, substituted
+from layerparity.translation.writing.statements import (
+    marked,
+    parsed,
+    rewritten,
+    substituted,
+    without_marks,
+)
 
-_NO_ARGUMENTS = {*RESERVED, "name", "dtype", "trainable"}
+# Keras's, for the settings that rules leave out.
+_DEFAULTS = {
+    **dict.fromkeys(("use_bias", "scale", "center", "trainable"), "True"),
+    **dict.fromkeys(("strides", "dilation_rate", "depth_multiplier"), "1"),
+    "padding": "'valid'",
+}
 _OPEN = "__open"
 
 
@@ -27,19 +38,6 @@ class Class:
     members: dict[str, str] = field(default_factory=dict)
     parameters: list[str] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
-
-
-@dataclass
-class _Opening:
-    """A place that an argument fills: by the user's own `source` for it, or else by `name`."""
-
-    values: list[ast.expr]
-    source: str
-    name: str
-
-    @property
-    def key(self) -> list[str]:
-        return [ast.unparse(without_sources(value)) for value in self.values]
 
 
 def classes_of(root: Instance) -> list[Class]:
@@ -90,18 +88,22 @@ def _grouped(root: Instance, by_height: bool) -> dict[Any, list[Instance]]:
 
 
 def _merged(name: str, group: list[Instance], made: dict[Instance, tuple[Class, int]]) -> Class:
-    first, openings = group[0], list[_Opening]()
-    members = {
-        member: _unified(
-            [_built(each, member, each.members[member], made) for each in group], member, openings
-        )
-        for member in first.members
+    first, openings = group[0], list[Opening]()
+    mentioned = {
+        n.attr for s in first.statements for n in ast.walk(s) if isinstance(n, ast.Attribute)
     }
+    members = {}
+    for member in first.members:
+        trees = [_built(each, member, each.members[member], made) for each in group]
+        if member in mentioned or not marked(trees[0]):
+            members[member] = _unified(trees, member, openings)
+            if marked(trees[0]):
+                openings[-1].attribute = member
     bodies = [[n for s in each.statements for n in _marks(s)] for each in group]
     lifted: dict[tuple[str, ...], str] = {}
     meanings: dict[int, ast.expr] = {}
     for marks in zip(*bodies, strict=True):
-        values = tuple(ast.unparse(without_sources(mark)) for mark in marks)
+        values = tuple(ast.unparse(without_marks(mark)) for mark in marks)
         if len(set(values)) > 1 and values not in lifted:
             lifted[values] = unused(
                 "size" if values[0].isdigit() else "factor", [*members, *first.reserved]
@@ -109,10 +111,18 @@ def _merged(name: str, group: list[Instance], made: dict[Instance, tuple[Class, 
             members[lifted[values]] = _unified(list(marks), lifted[values], openings)
         meanings[id(marks[0])] = parsed(f"self.{lifted[values]}" if values in lifted else values[0])
     result = Class(name, parameters=first.parameters)
-    filled = _filled(openings, result.arguments)
-    is_setting = {member: isinstance(tree, ast.Name) for member, tree in members.items()}
-    for member in sorted(members, key=lambda member: not is_setting[member]):
-        result.members[member] = ast.unparse(substituted(members[member], filled))
+    arguments = Arguments(openings)
+    filled = {f"{_OPEN}{index}": code for index, code in enumerate(arguments.codes)}
+    result.arguments = {name: opening.values for name, opening in arguments.own.items()}
+    codes = {name: ast.unparse(substituted(tree, filled)) for name, tree in members.items()}
+    ranks = {
+        opening.attribute: int("self." in codes[opening.attribute])
+        for opening in openings
+        if opening.attribute
+    }
+    result.members = {
+        name: codes[name] for name in sorted(codes, key=lambda name: ranks.get(name, 2))
+    }
     for statement in first.statements:
         result.statements += ast.unparse(
             rewritten(statement, lambda n: meanings.get(id(n)))
@@ -145,8 +155,9 @@ def _built(
     return parsed(f"{own.name}({', '.join(given)})")
 
 
-def _unified(trees: Sequence[Any], name: str, openings: list[_Opening]) -> Any:
+def _unified(trees: Sequence[Any], name: str, openings: list[Opening]) -> Any:
     """What the trees have in common, with an opening at each size and wherever they differ."""
+    trees = _with_the_same_keywords(trees)
     first = trees[0]
     if not marked(first) and len({_outline(tree) for tree in trees}) == 1:
         if not isinstance(first, ast.AST):
@@ -162,8 +173,27 @@ def _unified(trees: Sequence[Any], name: str, openings: list[_Opening]) -> Any:
         return type(first)(**parts)
     hints = [ast.literal_eval(each) for each in (marked(first) or ())[1:]]
     source, usual = hints or ("", name)
-    openings.append(_Opening(list(trees), source, usual))
+    openings.append(Opening(list(trees), source, usual))
     return ast.Name(f"{_OPEN}{len(openings) - 1}")
+
+
+def _with_the_same_keywords(trees: Sequence[Any]) -> Sequence[Any]:
+    if not all(isinstance(t, ast.Call) and isinstance(t.func, ast.Attribute) for t in trees):
+        return trees
+    given = [{keyword.arg: keyword.value for keyword in tree.keywords} for tree in trees]
+    names = dict.fromkeys(name for each in given for name in each)
+    if any(name not in each and name not in _DEFAULTS for each in given for name in names):
+        return trees
+    if len({ast.dump(tree.func) for tree in trees}) > 1:
+        return trees
+    return [
+        ast.Call(
+            tree.func,
+            tree.args,
+            [ast.keyword(n, each.get(n) or parsed(_DEFAULTS[n])) for n in names],
+        )
+        for tree, each in zip(trees, given, strict=True)
+    ]
 
 
 def _outline(tree: Any) -> Any:
@@ -176,46 +206,3 @@ def _outline(tree: Any) -> Any:
         case ast.Constant() | ast.UnaryOp():
             return ast.dump(tree)
     return type(tree)
-
-
-def _filled(openings: list[_Opening], arguments: dict[str, list[ast.expr]]) -> dict[str, ast.expr]:
-    """Those that the user's code names come first, so that others can be written in their terms."""
-    known: dict[str, _Opening] = {}
-    filled = {}
-    for opening in openings:  # One that is named after an attribute is computed as that is.
-        alike = (each for each in openings if each.name == opening.source and each.key == opening.key)
-        opening.source = next((each.source for each in alike if each.source), opening.source)
-    for index, opening in sorted(
-        enumerate(openings), key=lambda each: not each[1].source.isidentifier()
-    ):
-        is_named = opening.source.isidentifier()
-        wanted = identifier(opening.source if is_named else opening.name, _NO_ARGUMENTS)
-        alike = [name for name, other in known.items() if other.key == opening.key]
-        same = [name for name in alike if re.sub(r"_\d+$", "", name) == wanted]
-        code = next(iter(same), "") if is_named else _by_its_source(opening, known)
-        code = code or next(iter(same or ([] if is_named or _is_small(opening) else alike)), "")
-        if not code:
-            known[code := unused(wanted, known)] = opening
-            arguments[code] = opening.values
-        filled[f"{_OPEN}{index}"] = parsed(code)
-    return filled
-
-
-def _is_small(opening: _Opening) -> bool:
-    """Such sizes are often equal by chance."""
-    return all(value.isdigit() and int(value) < 8 for value in opening.key)
-
-
-def _by_its_source(opening: _Opening, known: dict[str, _Opening]) -> str:
-    """The user's own arithmetic, if it gives the right number in every instance."""
-    names = set(re.findall(r"[A-Za-z_]\w*", re.sub(r"\de-?\d+", "", opening.source)))
-    if not opening.source or not names <= known.keys():
-        return ""
-    for index, wanted in enumerate(opening.key):
-        try:
-            values = {name: ast.literal_eval(known[name].key[index]) for name in names}
-            if repr(eval(opening.source, {"__builtins__": {}}, values)) != wanted:
-                return ""
-        except (ArithmeticError, TypeError, ValueError):
-            return ""
-    return opening.source

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from layerparity.translation.writing.names import identifier, unused
 from layerparity.translation.writing.operands import NUMBER
-from layerparity.translation.writing.statements import list_item, parsed, rewritten
+from layerparity.translation.writing.statements import list_item, parsed, rewritten, without_marks
 
 LONGEST_BODY = 24
 
@@ -88,7 +88,7 @@ def _with_names(statement: ast.stmt, names: Mapping[str, str]) -> ast.stmt:
 
 def as_list(layers: list[ast.expr], hints: str) -> ast.expr:
     runs = [
-        list(run) for _, run in groupby(layers, key=lambda layer: ast.dump(without_sources(layer)))
+        list(run) for _, run in groupby(layers, key=lambda layer: ast.dump(without_marks(layer)))
     ]
     parts = [
         f"{ast.unparse(run[0])} for _ in range({NUMBER}({len(run)}, {hints}))"
@@ -101,13 +101,3 @@ def as_list(layers: list[ast.expr], hints: str) -> ast.expr:
             f"*({part})" if len(run) > 1 else part for part, run in zip(parts, runs, strict=True)
         ]
     return parsed(f"[{', '.join(parts)}]")
-
-
-def marked(node: ast.AST) -> list[ast.expr] | None:
-    """The number and its sources, if this is a marked one."""
-    is_marked = isinstance(node, ast.Call) and getattr(node.func, "id", None) == NUMBER
-    return node.args if isinstance(node, ast.Call) and is_marked else None
-
-
-def without_sources(tree: ast.expr) -> ast.expr:
-    return rewritten(tree, lambda node: args[0] if (args := marked(node)) else None)

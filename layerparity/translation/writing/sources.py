@@ -50,10 +50,12 @@ def of_count(owner: Any, attribute: str) -> str:
 
 
 def _arithmetic(node: ast.AST) -> str:
-    """Empty, unless it has only names, numbers and the four operations. `config.size` is `size`."""
+    """Empty, unless it is plain arithmetic on names and numbers. `config.size` is `size`."""
     match node:
         case ast.Name(name) | ast.Attribute(_, name):
             return name
+        case ast.Call(function, [argument], []) if ast.unparse(function) in ("int", "math.sqrt"):
+            return f"{ast.unparse(function)}({inner})" if (inner := _arithmetic(argument)) else ""
         case ast.Constant(int() | float() as number):
             return repr(number)
         case ast.BinOp(

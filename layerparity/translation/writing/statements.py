@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from layerparity.translation.writing.names import identifier, unused
+from layerparity.translation.writing.operands import NUMBER
 
 Tree = TypeVar("Tree", bound=ast.AST)
 # Variables are this and a number until they get their names.
@@ -37,6 +38,16 @@ def substituted(tree: Tree, meanings: dict[str, ast.expr]) -> Tree:
     return rewritten(
         tree, lambda node: meanings.get(node.id) if isinstance(node, ast.Name) else None
     )
+
+
+def marked(node: ast.AST) -> list[ast.expr] | None:
+    """The number and its sources, if this is a marked one."""
+    is_marked = isinstance(node, ast.Call) and getattr(node.func, "id", None) == NUMBER
+    return node.args if isinstance(node, ast.Call) and is_marked else None
+
+
+def without_marks(tree: ast.expr) -> ast.expr:
+    return rewritten(tree, lambda node: args[0] if (args := marked(node)) else None)
 
 
 def variables_in(tree: ast.AST) -> Iterator[str]:
@@ -76,6 +87,8 @@ class Body:
     lines: list[Line] = field(default_factory=list)
     names: dict[str, list[str]] = field(default_factory=dict)
     hints: dict[str, str] = field(default_factory=dict)
+    # The variables that hold the size of a last axis.
+    last_sizes: set[str] = field(default_factory=set)
 
     def variable(self, hint: str) -> str:
         self.hints[name := f"{VARIABLE}{len(self.hints)}"] = hint
@@ -95,7 +108,8 @@ class Body:
         return self.lines[-1].targets
 
     def statements(self) -> list[ast.stmt]:
-        return _with_sizes_unpacked(list(self._named(self._chained(self._inlined(self._needed())))))
+        named = list(self._named(self._chained(self._inlined(self._needed()))))
+        return _with_sizes_unpacked(named)
 
     def _needed(self) -> list[Line]:
         used, kept = set[str](), []
@@ -109,11 +123,13 @@ class Body:
         """What the user's code did not name, and is used once, goes where it is used."""
         uses = Counter(name for line in lines for name in variables_in(line.value))
         meanings: dict[str, ast.expr] = {}
-        kept = []
+        kept, returned = [], lines[-1].value
         for line in lines:
             line = Line(line.targets, substituted(line.value, meanings))
             target = line.targets[0] if len(line.targets) == 1 else None
-            is_short = len(ast.unparse(line.value)) < 240 and not line.item
+            is_one_of_several = isinstance(returned, ast.Tuple) and target in variables_in(returned)
+            length = len(ast.unparse(without_marks(line.value)))
+            is_short = length < (40 if is_one_of_several else 90) and not line.item
             if target and is_short and uses[target] == 1 and not self.names.get(target):
                 meanings[target] = line.value
             else:
@@ -141,8 +157,9 @@ class Body:
             result += chain
         return result
 
-    def _named(self, lines: list[Line]) -> Iterator[ast.stmt]:
-        """A name is used again once its value is no longer needed, as the user's code does."""
+    def _named(self, lines: list[Line]) -> Iterator[tuple[ast.stmt, bool]]:
+        """A name is used again once its value is no longer needed, as the user's code does. Each
+        statement comes with whether it takes the size of a last axis."""
         last_use = {name: i for i, line in enumerate(lines) for name in variables_in(line.value)}
         held = dict(self.parameters)
         for index, line in enumerate(lines):
@@ -151,7 +168,7 @@ class Body:
             held = {v: name for v, name in held.items() if last_use.get(v, -1) > index}
             for target in (each for each in line.targets if each in last_use):
                 own = [*map(identifier, self.names.get(target, ()))]
-                if not own and self.hints[target] == "x":
+                if not own and self.hints[target] == "x" and target == line.targets[0]:
                     own = fed[:1]
                 wanted = next(iter(own), identifier(self.hints[target]))
                 holder = next((v for v, name in held.items() if name == wanted), "")
@@ -163,7 +180,7 @@ class Body:
                     and others
                     and others[0] not in {n.id for n in ast.walk(value) if isinstance(n, ast.Name)}
                 ):
-                    yield _assignment([others[0]], ast.Name(wanted))
+                    yield _assignment([others[0]], ast.Name(wanted)), False
                     held[holder] = others[0]
                 free = (
                     n
@@ -177,9 +194,9 @@ class Body:
                 )
             targets = [held.get(target, "_") for target in line.targets]
             if not targets:
-                yield ast.Return(value) if line is lines[-1] else ast.Expr(value)
+                yield ast.Return(value) if line is lines[-1] else ast.Expr(value), False
             elif targets != [getattr(value, "id", None)]:
-                yield _assignment(targets, value)
+                yield _assignment(targets, value), line.targets[0] in self.last_sizes
 
 
 def _feeds(line: Line, following: Line, uses: Counter[str]) -> bool:
@@ -196,22 +213,25 @@ def _assignment(targets: list[str], value: ast.expr) -> ast.stmt:
     return ast.Assign([names[0] if len(names) == 1 else ast.Tuple(names)], value, lineno=0)
 
 
-def _with_sizes_unpacked(statements: list[ast.stmt]) -> list[ast.stmt]:
+def _with_sizes_unpacked(statements: list[tuple[ast.stmt, bool]]) -> list[ast.stmt]:
     """`a = ops.shape(x)[0]` and `b = ops.shape(x)[1]` become `a, b = ops.shape(x)[:2]`."""
     result: list[ast.stmt] = []
     source, names = "", dict[int, str]()
-    for statement in statements:
+    is_whole = False
+    for statement, is_last in statements:
         match statement:
             case ast.Assign(
                 [ast.Name(name)],
                 ast.Subscript(ast.Call(ast.Attribute(_, "shape")) as call, ast.Constant(int(axis))),
             ):
                 if ast.unparse(call) == source and name not in names.values():
-                    names[axis] = name
+                    names[axis], is_whole = name, is_whole or is_last
                     targets = [names.get(each, "_") for each in range(max(names) + 1)]
-                    result[-1] = _assignment(targets, parsed(f"{source}[:{len(targets)}]"))
+                    result[-1] = _assignment(
+                        targets, parsed(source + f"[:{len(targets)}]" * (not is_whole))
+                    )
                     continue
-                source, names = ast.unparse(call), {axis: name}
+                source, names, is_whole = ast.unparse(call), {axis: name}, is_last
             case _:
                 source = ""
         result.append(statement)

@@ -23,6 +23,12 @@ from layerparity.translation.writing.statements import Body
 from parity_core.arrays import Array
 
 _OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", ">=": "<", ">": "<=", "!=": "=="}
+_ALIASES = {
+    **{"multiply": "mul", "divide": "div", "subtract": "sub", "negative": "neg"},
+    **{"greater": "gt", "greater_equal": "ge", "less": "lt", "less_equal": "le", "not_equal": "ne"},
+    **{"absolute": "abs", "moveaxis": "movedim", "swapdims": "transpose", "mod": "remainder"},
+    **{"special_erf": "erf", "special_expit": "sigmoid", "split_with_sizes": "split"},
+}
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -113,8 +119,8 @@ class StepWriter:
         if self._module is not None and (found := layer_rule(self._module)):
             rule, args = found[0], (self, self._module)
         elif not rule:
-            if not (rule := OPERATIONS.get(self.name)):
-                raise NoRule
+            if not (rule := OPERATIONS.get(_ALIASES.get(self.name, self.name))):
+                return list(map(self._as_a_constant, self.results))
             kwargs = {_SPELLINGS.get(name, name): each for name, each in kwargs.items()}
             args = (self, *([kwargs.pop("input")] if "input" in kwargs else []), *args)
         try:
@@ -124,24 +130,33 @@ class StepWriter:
         result = rule(*args, **kwargs)
         return result if isinstance(result, list) else [result]
 
+    def _as_a_constant(self, value: Value) -> str:
+        """What no rule computes can still be stored, if it never changes."""
+        if value.array is None or not program.is_constant(value):
+            raise NoRule
+        stored = Stored(self.instance.module, self.name, value.array, is_trainable=False)
+        return self._stored(stored, key=(self._place, self.results.index(value)))
+
     def _attribute(self, name: str) -> str:
         value, source = self.results[0].number, sources.of_attribute(self.instance.module, name)
         code = f"{NUMBER}({literal(value)}, {source!r}, {name!r})"
         return written(self.instance.add(("attribute", name), (f"{name}_",), code))
 
-    def _stored(self, stored: Stored) -> Any:
+    def _stored(self, stored: Stored, key: Any = None) -> Any:
         if stored.layer is not None:
             return self._of_a_layer(stored)
         owner, shape = self.shared.instances[stored.owner], stored.array.shape
         names = sources.of_shape(stored.owner, stored.name, len(shape))
         sizes = [
-            f"{NUMBER}({size}, {source!r}, {stored.name + '_size'!r})" if size > 1 else size
+            f"{NUMBER}({size}, {source!r}, {stored.name + '_size'!r})"
+            if size > 1 and stored.is_trainable
+            else size
             for size, source in zip(shape, names, strict=True)
         ]
-        settings = f", dtype={self.dtype!r}" * (self.dtype != "float32")
+        dtype = keras_type(stored.array.dtype.name)
+        settings = f", dtype={dtype!r}" * (dtype != "float32")
         settings += ", initializer='zeros', trainable=False" * (not stored.is_trainable)
-        access = owner.add(
-            stored, (f"{stored.name}_",), f"self.add_weight(shape={sequence(sizes)}{settings})"
+        access = owner.add(key or stored, (f"{stored.name}_",), f"self.add_weight(shape={sequence(sizes)}{settings})"
         )
         self.shared.filling.arrays[owner, access] = stored.array
         return written((*owner.access_from(self.instance), *access))
@@ -173,6 +188,8 @@ class StepWriter:
             n.as_type("int32" if is_whole else "float32") if hasattr(n, "code") else repr(int(n))
             for n in numbers
         ]
+        if symbol == "+" and f"{NUMBER}(0)" in codes:
+            return codes[codes[0] == f"{NUMBER}(0)"]
         if not symbol.isalpha():
             return f"({codes[0]}) {symbol} ({codes[1]})"
         if symbol == "neg":

@@ -91,6 +91,12 @@ def _eye(op: Context, n: Any, m: Any = None, **_: Any) -> str:
     return f"ops.cast({rows} == ops.arange({n if m is None else m}), {op.dtype!r})"
 
 
+@operation("meshgrid")
+def _meshgrid(op: Context, *vectors: Any, indexing: str | None = None) -> list[str]:
+    given = ", ".join(f"{x}" for x in listed(vectors))
+    return op.variables(f"ops.meshgrid({given}, indexing={indexing or 'ij'!r})", *["grid"] * len(op.results))
+
+
 @operation("one_hot")
 def _one_hot(op: Context, x: Tensor, num_classes: Any) -> str:
     return f"ops.cast(ops.expand_dims({x}, -1) == ops.arange({num_classes}), 'int32')"
@@ -304,6 +310,11 @@ def _getitem(op: Context, x: Tensor, index: Any) -> Laid:
         return replace(x, code=code, order=order)
     picked = replace(x, code=code, order=order, value=replace(x.value, shape=(2,) * len(kept)))
     return _gathered(picked, axes, [kept[axis] for axis in axes])
+
+
+@operation("index")
+def _index_by_tensors(op: Context, x: Tensor, indices: Sequence[Any]) -> Laid:
+    return _getitem(op, x, tuple(_ALL if each is None else each for each in indices))
 
 
 def _gathered(x: Tensor, axes: list[int], indices: list[Any]) -> Laid:
