@@ -115,6 +115,7 @@ def with_transformers_4(session: nox.Session) -> Path:
     """The last release with models in both frameworks."""
     venv = layered(session, ROOT / ".nox" / "pairs")
     run(session, "pip", "install", "-q", "transformers==4.57.*", venv=venv)
+    run(session, "pip", "install", "-q", "--no-deps", "torchaudio", venv=venv)  # For one file.
     return venv
 
 
@@ -162,7 +163,7 @@ def pretrained(session: nox.Session) -> None:
 
 @session_in_shared
 def pairs(session: nox.Session) -> None:
-    """Check the TensorFlow and PyTorch twins that transformers 4.57 ships."""
+    """Check, fill and translate the models that transformers 4.57 ships."""
     tests = (*Path("tests/upstream").glob("test_zoo_*.py"), *session.posargs)
     run(session, *OLDER_PYTEST, *tests, venv=with_transformers_4(session))
 

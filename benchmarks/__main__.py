@@ -10,6 +10,7 @@ PARTS = (
     "pairs",
     "large_pairs",
     "files",
+    "translation",
     "long_audio",
     "commands",
     "long_search",

@@ -6,19 +6,17 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from layerparity.checking import check
 from layerparity.recording.file import record
 from layerparity.report import Report
 from layerparity.search.planning import DEFAULT_EXAMPLES
 from layerparity.translation.draft import Draft, refusal
+from layerparity.translation.verifying import verified
 from layerparity.translation.writing import WEIGHTS_FILE, formatted
-from layerparity.views.text import short_source
 from parity_core.backends.exported.keras_file import archive_of
 from parity_core.backends.framework import attribute_set
 from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
@@ -80,7 +78,7 @@ def translate(
             with zipfile.ZipFile(archive_of(draft.model)) as archive:
                 archive.extract(WEIGHTS_FILE, path)
             port = runpy.run_path(str(path / "model.py"))["load"]()
-            report = _checked(draft, module, port, inputs, [*samples], options)
+            report = verified(draft, module, port, inputs, [*samples], options)
             if not report.ok:
                 raise _NotEqual
             record(module, *inputs, to=path / RECORDING, samples=samples, **options)
@@ -124,48 +122,3 @@ def _in_inference(module: Any) -> Iterator[None]:
         for each in module.modules():
             undo.enter_context(attribute_set(each, "training", False))
         yield
-
-
-def _checked(
-    draft: Draft,
-    module: Any,
-    port: Any,
-    inputs: Sequence[Any],
-    samples: list[Any],
-    options: dict[str, Any],
-) -> Report:
-    importer = draft.importer
-    samples = [*samples, *map(tuple, importer.outside)]
-    report = check(module, port, *inputs, samples=samples, gradients=True, **options)
-    if not report.ok:
-        return report
-    with ExitStack() as undo:
-        for held in importer.held:
-            hook = held.register_forward_pre_hook(lambda own, _: vars(own).update(training=False))
-            undo.callback(hook.remove)
-        trained = check(
-            module, port, *inputs, gradients=True, training=True, **options | {"examples": 0}
-        )
-    if not trained.ok:
-        return trained
-    paths = {each: path for path, each in module.named_modules()}
-    notes = [
-        *(
-            f"{paths.get(each) or 'The model'} does more at random in training than dropout. That is left out."
-            for each in importer.held
-        ),
-        *(
-            f"The port never takes the random branch at {short_source(line)}."
-            for line in importer.random_branches
-        ),
-        *(
-            f"Above some size, {short_source(step.line)} takes another path. The port refuses such sizes."
-            for step in draft.program.limits
-        ),
-    ]
-    return replace(
-        report,
-        cases=report.cases + trained.cases,
-        tried=[*report.tried, *trained.tried],
-        notes=list(dict.fromkeys([*report.notes, *trained.notes, *notes])),
-    )

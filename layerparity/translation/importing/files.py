@@ -3,7 +3,7 @@
 import ast
 import inspect
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -22,9 +22,9 @@ class _File:
 
 
 @contextmanager
-def followed_through(modules: Iterable[Any], listener: Listener) -> Iterator[None]:
+def followed_through(modules: Collection[Any], listener: Listener) -> Iterator[None]:
     classes = {base for module in modules for base in type(module).__mro__}
-    own = _files_of(method for each in classes for method in vars(each).values())
+    own = _files_of(value for each in (*classes, *modules) for value in vars(each).values())
     files = own | _files_of(value for names in own.values() for value in names.values())
     with ExitStack() as undo:
         for file, names in files.items():

@@ -38,7 +38,7 @@ def line_of(frames: list[FrameType]) -> str:
 
 
 def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:
-    """By object id. A helper's parameters are left out, and names on the running line come first."""
+    """By object id. Names on the running line come first. A helper's parameters are left out."""
     found: dict[int, list[str]] = {}
     for depth, frame in enumerate(reversed(frames)):
         code = frame.f_code

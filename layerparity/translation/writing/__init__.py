@@ -30,7 +30,7 @@ def source_of(root: Instance, inputs: Sequence[Value], frozen: Sequence[Access] 
     imports = [line for name, line in _IMPORTS.items() if name in used]
     if of_keras := [name for name in ("layers", "ops") if name in used]:
         imports.append(f"from keras import {', '.join(of_keras)}")
-    title = f'"""{model.name} in Keras 3, translated from PyTorch. `load()` gives it with its weights."""'
+    title = f'"""{model.name} in Keras 3, from PyTorch. `load()` gives it with its weights."""'
     return "\n".join([title, "", *imports, "", code])
 
 

@@ -1,6 +1,7 @@
 """From instances to classes. What differs between those of one class becomes an argument."""
 
 import ast
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -113,7 +114,8 @@ def _merged(name: str, group: list[Instance], made: dict[Instance, tuple[Class, 
     result = Class(name, parameters=first.parameters)
     arguments = Arguments(openings)
     filled = {f"{_OPEN}{index}": code for index, code in enumerate(arguments.codes)}
-    result.arguments = {name: opening.values for name, opening in arguments.own.items()}
+    usual = [*inspect.signature(type(first.module).__init__).parameters, *arguments.own]
+    result.arguments = {n: arguments.own[n].values for n in sorted(arguments.own, key=usual.index)}
     codes = {name: ast.unparse(substituted(tree, filled)) for name, tree in members.items()}
     ranks = {
         opening.attribute: int("self." in codes[opening.attribute])

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -124,7 +125,8 @@ class StepWriter:
             kwargs = {_SPELLINGS.get(name, name): each for name, each in kwargs.items()}
             args = (self, *([kwargs.pop("input")] if "input" in kwargs else []), *args)
         try:
-            inspect.signature(rule).bind(*args, **kwargs)
+            with suppress(ValueError):  # It is built in.
+                inspect.signature(rule).bind(*args, **kwargs)
         except TypeError:
             raise NoRule("with these arguments") from None
         result = rule(*args, **kwargs)
@@ -156,7 +158,10 @@ class StepWriter:
         dtype = keras_type(stored.array.dtype.name)
         settings = f", dtype={dtype!r}" * (dtype != "float32")
         settings += ", initializer='zeros', trainable=False" * (not stored.is_trainable)
-        access = owner.add(key or stored, (f"{stored.name}_",), f"self.add_weight(shape={sequence(sizes)}{settings})"
+        access = owner.add(
+            key or stored,
+            (f"{stored.name}_",),
+            f"self.add_weight(shape={sequence(sizes)}{settings})",
         )
         self.shared.filling.arrays[owner, access] = stored.array
         return written((*owner.access_from(self.instance), *access))

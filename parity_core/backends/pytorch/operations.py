@@ -41,6 +41,7 @@ _UNCHECKED = (*composites.RECURRENT, "as_strided", "write", "embedding_bag", "ct
 _VIEWING_ATTRIBUTES = frozenset(("T", "mT", "H", "mH", "data", "real", "imag"))
 _WIDER = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
 _WIDER[torch.complex64] = torch.complex128
+_SET_REQUIRES_GRAD = Tensor.requires_grad.__set__  # type: ignore[attr-defined]
 _CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
 
 
@@ -61,6 +62,8 @@ class Watching(TorchFunctionMode):
     ) -> Any:
         kwargs, interception = kwargs or {}, self.interception
         name, is_in_place, is_attribute = name_of(function)
+        if function == _SET_REQUIRES_GRAD and args[1] and args[0].requires_grad:
+            return None  # A model may ask for what our gradient of its input has already set.
         is_query = name in _QUERIES or (is_attribute and name not in _VIEWING_ATTRIBUTES)
         # Under vmap, a tensor has no values of its own to show.
         if is_query or not interception.is_on or _functorch.peek_interpreter_stack() is not None:

@@ -120,7 +120,10 @@ def _embedding(
 
 def _standardized(op: Context, code: str, axes: Any, eps: Any) -> str:
     (centred,) = op.variables(f"{code} - ops.mean({code}, axis={axes}, keepdims=True)", "centred")
-    return f"{centred} * ops.rsqrt(ops.mean(ops.square({centred}), axis={axes}, keepdims=True) + {eps})"
+    return (
+        f"{centred} * ops.rsqrt(ops.mean(ops.square({centred}), axis={axes}, "
+        f"keepdims=True) + {eps})"
+    )
 
 
 def _last_axes(shape: Any) -> Any:

@@ -67,7 +67,10 @@ def _tensor(op: Context, *given: Any, **_: Any) -> Any:
 
     if isinstance(data := given[-1], Tensor):
         return data.as_type(op.dtype)
-    return f"ops.convert_to_tensor({nested(data.tolist() if hasattr(data, 'tolist') else data)}, {op.dtype!r})"
+    return (
+        f"ops.convert_to_tensor({nested(data.tolist() if hasattr(data, 'tolist') else data)}, "
+        f"{op.dtype!r})"
+    )
 
 
 @operation("arange")
@@ -81,8 +84,9 @@ def _arange(op: Context, *ends: Any, **named: Any) -> str:
 
 @operation("linspace")
 def _linspace(op: Context, start: Any, end: Any, steps: Any, **_: Any) -> str:
-    ends = ", ".join(f"ops.cast({each}, 'float32')" for each in (start, end))
-    return f"ops.linspace({ends}, {steps})"
+    first, last, count = (each.as_type("float32") for each in (start, end, steps))
+    step = f"(({last}) - ({first})) / ops.maximum({count} - 1.0, 1.0)"
+    return f"ops.cast(ops.arange({steps}), 'float32') * ({step}) + {first}"
 
 
 @operation("eye")
@@ -94,7 +98,9 @@ def _eye(op: Context, n: Any, m: Any = None, **_: Any) -> str:
 @operation("meshgrid")
 def _meshgrid(op: Context, *vectors: Any, indexing: str | None = None) -> list[str]:
     given = ", ".join(f"{x}" for x in listed(vectors))
-    return op.variables(f"ops.meshgrid({given}, indexing={indexing or 'ij'!r})", *["grid"] * len(op.results))
+    return op.variables(
+        f"ops.meshgrid({given}, indexing={indexing or 'ij'!r})", *["grid"] * len(op.results)
+    )
 
 
 @operation("one_hot")
@@ -153,7 +159,7 @@ def _squeeze(op: Context, x: Tensor, dim: Any = None) -> Laid:
 @operation("view reshape")
 def _reshape(op: Context, x: Tensor, *sizes: Any, shape: Any = None, size: Any = None) -> str:
     given, result = list(shape or size or listed(sizes)), op.results[0]
-    if given and isinstance(given[0], str):
+    if given == [result.dtype]:
         raise NoRule("as another type")
     # TensorFlow could not work out a -1 beside sizes that it does not know.
     if -1 in given and result.free and (axis := given.index(-1)) not in result.free:

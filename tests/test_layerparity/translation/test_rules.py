@@ -1,0 +1,64 @@
+"""Each rule against torch, on random shapes."""
+
+from functools import cache
+
+import pytest
+import tensorflow as tf
+import torch
+from corpus.weights import randomized
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from rule_cases import LAYERS, OPERATIONS
+from support import normal
+from torch import nn
+
+from layerparity import Input, compare
+from layerparity.translation.draft import Draft
+from layerparity.translation.program import LAYER
+from layerparity.translation.writing import rules
+from parity_core.space import Space
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Case(nn.Module):
+    def __init__(self, function, layers=()):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+        self.vector, self.matrix = nn.Parameter(torch.randn(4)), nn.Parameter(torch.randn(4, 4))
+        self.kernel = nn.Parameter(torch.randn(4, 4, 3))
+
+    def forward(self, x):
+        return self.function(x, self)
+
+
+@cache
+def translated(name):
+    torch.manual_seed(0)
+    module = Case(OPERATIONS[name]) if name in OPERATIONS else randomized(Case(*LAYERS[name]()))
+    space = Space([Input(batch=(1, 3), channels=4, time=(3, 9))])
+    return module.eval(), Draft(module, space, {})
+
+
+@pytest.mark.parametrize("name", [*OPERATIONS, *LAYERS])
+def test_it_agrees_with_torch_eagerly_and_with_unknown_sizes(name):
+    module, draft = translated(name)
+    signature = [tf.TensorSpec((None, 4, None))]
+    graph = tf.function(draft.model, input_signature=signature, autograph=False)
+
+    @settings(max_examples=4, deadline=None, derandomize=True, phases=[Phase.generate])
+    @given(st.integers(1, 4), st.integers(3, 14), st.integers(0, 99))
+    def agrees(batch, time, seed):
+        for port in (draft.model, graph.get_concrete_function()):
+            report = compare(module, port, normal(batch, 4, time, seed=seed))
+            assert report.ok, f"{report}\n{draft.source}"
+
+    agrees()
+
+
+def test_no_rule_lacks_a_case():
+    programs = (translated(name)[1].program for name in (*OPERATIONS, *LAYERS))
+    steps = [step for program in programs for step in program.root.steps()]
+    assert rules.OPERATIONS.keys() - {step.name for step in steps} == set()
+    layers = {type(step.args[0]).__name__ for step in steps if step.name == LAYER}
+    assert rules.LAYERS.keys() - layers == set()
