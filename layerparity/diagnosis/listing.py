@@ -85,7 +85,8 @@ def steps_of(branch: Branch) -> list[Step]:
         nodes, lambda node: node.call if node.call and node.call.is_stock else node
     ):
         inside = list(group)
-        text = described(branch, inside[0])
+        fed = (node for node in inside if any(value.varies for value in node.inputs))
+        text = described(branch, next(fed, inside[0]))
         telling = [_operation(node) for node in inside if node.computes]
         if call is not inside[0] and len(telling) <= 2 and text not in telling and telling:
             text += f": {', '.join(telling)}"

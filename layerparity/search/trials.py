@@ -167,7 +167,8 @@ class Trials:
         """The two sides agree here, so whatever is wrong with the reference is wrong with both."""
         if self.framing is None or any(item.isolated for item in self.space.lengths):
             return
-        if self.framing.count_gaps(self.pair.reference, arrays, outputs):
+        is_small = case.size <= Case(self.space.roomy_shape()).size
+        if is_small and self.framing.count_gaps(self.pair.reference, arrays, outputs):
             yield "Both sides return lengths that are not always the number of real frames."
         is_due = case.is_thorough and not self.options.training
         if is_due and not worst(self.framing.leak_gaps(self.pair.reference, arrays)).ok:

@@ -83,9 +83,9 @@ def translate(
                 raise _NotEqual
             record(module, *inputs, to=path / RECORDING, samples=samples, **options)
             (path / "test_parity.py").write_text(TEST, encoding="utf-8")
+    print(report, flush=True)
     if report.verdict == "different" and draft.program.suspects:
         raise refusal(draft.program.suspects)
-    print(report)
     return report
 
 

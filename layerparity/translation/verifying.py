@@ -32,10 +32,10 @@ def verified(
         return report
     with ExitStack() as undo:
         for held in importer.held:
-            hook = held.register_forward_pre_hook(lambda own, _: vars(own).update(training=False))
+            hook = held.register_forward_pre_hook(lambda own, _: setattr(own, "training", False))
             undo.callback(hook.remove)
         trained = check(
-            module, port, *inputs, gradients=True, training=True, **options | {"examples": 0}
+            module, port, *inputs, gradients=True, training=True, examples=0, seed=options["seed"]
         )
     if not trained.ok:
         return trained

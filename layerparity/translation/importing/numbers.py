@@ -35,7 +35,7 @@ class Followed:
     listener: Listener
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(operator.ne(self, 0))
 
     def __neg__(self) -> Any:
         return self.listener.computed("neg", (self,), -plain(self))

@@ -14,7 +14,7 @@ def of_attribute(owner: Any, attribute: str) -> str:
 
 def of_argument(owner: Any, attribute: str, child: Any, parameter: str) -> str:
     """As "4 * width", for the `out_features` of `self.up = nn.Linear(width, 4 * width)`."""
-    holder = getattr(owner, attribute, None)
+    holder: Any = getattr(owner, attribute, None)
     siblings = holder.modules() if hasattr(holder, "modules") else []
     alike = [each for each in siblings if type(each) is type(child)]
     for value, _, _ in assignments_to(owner, attribute):

@@ -127,7 +127,9 @@ class Body:
         for line in lines:
             line = Line(line.targets, substituted(line.value, meanings))
             target = line.targets[0] if len(line.targets) == 1 else None
-            is_one_of_several = isinstance(returned, ast.Tuple) and target in variables_in(returned)
+            is_one_of_several = isinstance(returned, ast.Tuple) and target in [
+                *variables_in(returned)
+            ]
             length = len(ast.unparse(without_marks(line.value)))
             is_short = length < (40 if is_one_of_several else 90) and not line.item
             if target and is_short and uses[target] == 1 and not self.names.get(target):

@@ -171,7 +171,7 @@ class StepWriter:
         places = list(self.shared.filling.layers.get(stored.layer, ()))
         kind, rank = type(stored.layer).__name__, stored.array.ndim
         if hasattr(stored.layer, "num_embeddings"):
-            name, order = "embeddings", (0, 1)
+            name, order = "embeddings", tuple(range(rank))
         elif hasattr(stored.layer, "eps"):
             name, order = (
                 {"weight": "gamma", "bias": "beta"}.get(stored.name, ""),
