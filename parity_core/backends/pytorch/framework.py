@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.lazy import LazyModuleMixin
 
 from parity_core.arrays import Array, numpy_dtype
@@ -219,7 +220,7 @@ class PyTorch(Framework):
             tensor.requires_grad_()
 
     def gradients(self, forward: Forward) -> list[Array | None]:
-        with torch.enable_grad():
+        with torch.enable_grad(), self.each_layer_call(_with_plain_strides, lambda layer: None):
             terms, sources = forward()
             loss: Any = sum((y * self.to_tensor(weights, y)).sum() for y, weights in terms)
             if not (sources and getattr(loss, "requires_grad", False)):
@@ -233,6 +234,14 @@ class PyTorch(Framework):
     def error_kind(self, error: BaseException) -> type[ModelError]:
         codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
         return TooFewValues if any(code in _ONE_VALUE_CHECKS for code in codes) else ModelError
+
+
+def _with_plain_strides(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """For a batch of one, torch 2.13's batch norm misreads a gradient that arrives transposed."""
+    output = proceed(*args, **kwargs)
+    if isinstance(layer, _BatchNorm) and output.requires_grad and len(output) == 1:
+        output.register_hook(lambda grad: grad.clone(memory_format=torch.contiguous_format))
+    return output
 
 
 def _switches_itself(module: nn.Module) -> bool:

@@ -122,3 +122,14 @@ def test_a_padding_index_freezes_one_row():
     transfer(randomized(reference), port, example=torch.arange(9)[None])
     report = check(reference, port, Input(batch=2, time=(4, 9)).tokens(9), gradients=True)
     assert report.cause == "weights" and "padding_idx" in report.evidence
+
+
+def test_a_batch_of_one_through_a_batch_norm_and_a_transposition():
+    norm, port = nn.BatchNorm2d(3, 1e-3).eval(), keras.layers.BatchNormalization()
+    port.build((1, 2, 2, 3))
+
+    def frames(x):
+        return keras.ops.reshape(port(keras.ops.transpose(x, (0, 2, 3, 1))), (1, 4, 3))
+
+    image = Input(batch=1, channels=3, height=2, width=2)
+    assert check(lambda x: norm(x).flatten(2).mT, frames, image, gradients=True, examples=0)
