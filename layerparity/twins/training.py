@@ -21,6 +21,7 @@ def gradients_agree(trial: Trial) -> list[Gap]:
     gaps = []
     for dtype in ("float32", "float64"):
         pair = trial.pair(*(trial.side(way, dtype, training=True) for way in FRAMEWORKS))
+        pair.least_noise *= max(trial.case.scale, 1)  # The input is a factor of a gradient.
         arrays = in_dtype(trial.case.padded(), dtype)
         gaps += labelled(GradientCheck(pair, arrays).gaps(arrays, {}), f"the twins in {dtype}")
     return gaps
@@ -53,7 +54,6 @@ def _with_more_padding(trial: Trial, framework: Framework) -> list[Gap]:
 def sgd_steps_agree(trial: Trial) -> list[Gap]:
     """In float64, where no value comes within rounding of a kink, and at a scale that is stable."""
     pair = trial.pair(*(trial.side(way, "float64") for way in FRAMEWORKS))
-    pair.least_noise *= max(trial.case.scale, 1)  # A kernel's gradient has the input as a factor.
 
     def view(who: Side, arrays: Arrays, mode: Mode) -> Outputs:
         twin = trial.twin(FRAMEWORKS[who is pair.port], "float64", will_change=True)

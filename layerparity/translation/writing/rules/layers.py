@@ -4,9 +4,8 @@ from typing import Any
 
 from layerparity.translation.writing.operands import Laid, Tensor
 from layerparity.translation.writing.rules import networks
-from layerparity.translation.writing.rules.networks import each_axis, short
-from layerparity.translation.writing.rules.shapes import pad
 from layerparity.translation.writing.rules.table import Context, layer
+from layerparity.translation.writing.rules.windows import each_axis, pad, short
 
 _ACTIVATIONS = {
     "SiLU": "silu",
