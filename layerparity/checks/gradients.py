@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from layerparity.checks.counterparts import Stored, matched, same_values, stored_in
-from parity_core.arrays import Array, Arrays, Outputs, is_float
+from parity_core.arrays import Array, Arrays, Outputs, is_float, typical_size
 from parity_core.gaps import Gap
+from parity_core.judge import MARGIN
 from parity_core.pair import Pair
 from parity_core.side import Capability, Cotangent, Gradients, Mode, Side
 
@@ -105,7 +106,19 @@ class GradientCheck:
         def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
             return self.by_layer(side, given, side.gradients(given, random_cotangent(real), mode))
 
-        return self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays)
+        expected = view(self.pair.reference, arrays, self.pair.mode())
+        gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays, expected)
+        if all(gap.ok for gap in gaps):
+            return gaps
+        # A whole layer's gradient may cancel, as before a norm of one value. One side then has
+        # exactly 0, and the other the rounding of the terms, which are as large as other layers'.
+        rounding = self.pair.precision.floor * max(map(typical_size, expected.values()))
+
+        def has_cancelled(gap: Gap) -> bool:
+            is_zero = not gap.problem and np.abs(expected[gap.output]).max(initial=0) <= rounding
+            return bool(is_zero) and gap.error <= MARGIN * rounding
+
+        return [Gap(gap.output) if not gap.ok and has_cancelled(gap) else gap for gap in gaps]
 
     def by_layer(self, side: Side, arrays: Arrays, found: Gradients) -> Outputs:
         """One vector a layer, so that a bias whose true gradient is 0 has a fair scale."""

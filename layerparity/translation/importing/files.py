@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from layerparity.translation.importing.numbers import Listener, stand_ins
+from layerparity.translation.importing import numbers, packing
 from parity_core.backends.framework import attribute_set
 from parity_core.source_lines import is_users
 
@@ -22,13 +22,16 @@ class _File:
 
 
 @contextmanager
-def followed_through(modules: Collection[Any], listener: Listener) -> Iterator[None]:
+def followed_through(modules: Collection[Any], listener: numbers.Listener) -> Iterator[None]:
     classes = {base for module in modules for base in type(module).__mro__}
     own = _files_of(value for each in (*classes, *modules) for value in vars(each).values())
     files = own | _files_of(value for names in own.values() for value in names.values())
     with ExitStack() as undo:
+        for name, value in packing.stand_ins(vars(torch.nn.utils.rnn)).items():
+            undo.enter_context(attribute_set(torch.nn.utils.rnn, name, value))
         for file, names in files.items():
-            for name, value in (stand_ins(names, listener) | _unscripted(file, names)).items():
+            own = numbers.stand_ins(names, listener) | packing.stand_ins(names)
+            for name, value in (own | _unscripted(file, names)).items():
                 undo.enter_context(attribute_set(_File(names), name, value))
         yield
 

@@ -6,6 +6,7 @@ import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 
 from layerparity.translation.importing.files import followed_through
 from layerparity.translation.importing.numbers import Followed
+from layerparity.translation.importing.packing import Packed
 from layerparity.translation.importing.tracing import Tracer
 from layerparity.translation.program import (
     ATTRIBUTE,
@@ -155,15 +157,21 @@ class Run:
             for name, tensor in module.state_dict(keep_vars=True).items():
                 self._claim(tensor, name, module)
             arguments = tracer.described(_bound(module, args, kwargs))
+            packed = args[0] if args and isinstance(args[0], Packed) else None
+            output: Any
             with torch.no_grad():
-                output = original(module, *args, **kwargs)
+                if packed:
+                    output = packed.through(partial(original, module), *args[1:], **kwargs)
+                else:
+                    output = original(module, *args, **kwargs)
                 is_given = any(output is each for each in args)
                 output = (
                     output.clone() if is_given and not getattr(module, "inplace", 0) else output
                 )
             is_trained = any(weight.requires_grad for weight in module.parameters())
             step = tracer.add(LAYER, (module, path), arguments)
-            tracer.made(step, list(tensors_in(output)), is_trained)
+            made = tensors_in((output[0].padded, output[1]) if packed else output)
+            tracer.made(step, list(made), is_trained)
         return output
 
     def _path_to(self, module: Any) -> tuple[str, ...]:
@@ -246,6 +254,8 @@ def _name_within(owner: nn.Module, tensor: Tensor) -> str:
 
 
 def _bound(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    if args and isinstance(args[0], Packed):
+        return _bound(module, (args[0].padded, *args[1:]), kwargs) | {"lengths": args[0].lengths}
     try:
         return dict(inspect.signature(module.forward).bind(*args, **kwargs).arguments)
     except TypeError:  # A wrapper adds or drops some.

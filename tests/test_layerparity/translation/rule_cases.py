@@ -147,6 +147,13 @@ def recurrent(x, w):
     return first(x.mT), second(x.permute(2, 0, 1), x[None, :, :3, 0]), third(x.mT)[0]
 
 
+def packed(x, w):
+    lengths = whole(x)[:, 0, 0] % x.size(2) + 1
+    sequence = nn.utils.rnn.pack_padded_sequence(x.mT, lengths, True, enforce_sorted=False)
+    results = [layer(sequence) for layer in w.layers]
+    return [(nn.utils.rnn.pad_packed_sequence(y, padding_value=2.0), last) for y, last in results]
+
+
 def attending(x, w):
     frames, hidden = x.permute(2, 0, 1), torch.arange(x.size(2)) > 1 + whole(x)[:, 0, :1].abs()
     later = torch.ones(x.size(2), x.size(2)).triu(1).bool()
@@ -172,6 +179,9 @@ LAYERS = {
     "on volumes": lambda: on(volume, nn.Conv3d(4, 2, 2), nn.BatchNorm3d(4), nn.Dropout3d()),
     "recurrent": lambda: (recurrent, (nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True),
         nn.GRU(4, 3), nn.RNN(4, 2, nonlinearity="relu", batch_first=True))),
+    "packed": lambda: (packed, (nn.LSTM(4, 3, 2, bidirectional=True), nn.GRU(4, 2))),
+    "cells": lambda: (lambda x, w: [cell(x[..., 1], cell(x[..., 0])) for cell in w.layers],
+        (nn.LSTMCell(4, 3), nn.GRUCell(4, 3))),
     "attending": lambda: (attending, (nn.MultiheadAttention(4, 2), nn.MultiheadAttention(4, 2))),
 }
 # fmt: on

@@ -245,7 +245,10 @@ def _matmul(op: Context, x: Tensor, other: Tensor) -> str:
 
 
 @operation("addmm baddbmm")
-def _addmm(op: Context, x: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> str:
+def _addmm(
+    op: Context, x: Tensor, *given: Tensor, beta: Any = 1, alpha: Any = 1, **named: Tensor
+) -> str:
+    a, b = *given, *(named[name] for name in sorted(named))
     product = f"{a} @ {b}" + f" * {alpha}" * (alpha != 1)
     return product if beta == 0 else f"{product} + " + f"{beta} * " * (beta != 1) + f"{x}"
 

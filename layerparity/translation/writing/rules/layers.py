@@ -211,8 +211,16 @@ def _instance_norm(op: Context, m: Any, input: Tensor) -> Laid:
 @layer(
     "LSTM GRU RNN", when=lambda m, input, **_: getattr(input, "ndim", 0) == 3 and not m.proj_size
 )
-def _recurrent(op: Context, m: Any, input: Tensor, hx: Any = None) -> list[Any]:
-    x, ways = input.in_order((0, 1, 2) if m.batch_first else (1, 0, 2)), 1 + m.bidirectional
+def _recurrent(
+    op: Context, m: Any, input: Tensor, hx: Any = None, lengths: Any = None
+) -> list[Any]:
+    """With `lengths`, the input is a packed sequence, whose batch comes first."""
+    x, ways = (
+        input.in_order((0, 1, 2) if m.batch_first or lengths else (1, 0, 2)),
+        1 + m.bidirectional,
+    )
+    real = f"ops.arange(ops.shape({x.code})[1]) < ops.expand_dims({lengths}, 1)"
+    mask = op.variables(real, "real")[0] if lengths else None
     given = [] if hx is None else list(hx) if m.mode == "LSTM" else [hx]
     count = 1 + (m.mode == "LSTM")
     keeps_states = any(op.is_used(result) for result in op.results[1:])
@@ -222,6 +230,7 @@ def _recurrent(op: Context, m: Any, input: Tensor, hx: Any = None) -> list[Any]:
         activation="'relu'" if m.mode == "RNN_RELU" else None,
         use_bias=None if m.bias else False,
         return_sequences=True,
+        zero_output_for_mask=True if mask else None,
         return_state=keeps_states or None,
     )
     code, finals = x.code, list[str]()
@@ -234,7 +243,9 @@ def _recurrent(op: Context, m: Any, input: Tensor, hx: Any = None) -> list[Any]:
             is_listed=m.num_layers > 1,
         )
         starts = [f"({state})[{index * ways + way}]" for way in range(ways) for state in given]
-        code = _call(made, code, initial_state=f"[{', '.join(starts)}]" if starts else None)
+        code = _call(
+            made, code, mask=mask, initial_state=f"[{', '.join(starts)}]" if starts else None
+        )
         if keeps_states:
             code, *states = op.variables(code, "x", *["state", "cell"][:count] * ways)
             finals += states

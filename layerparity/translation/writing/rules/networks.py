@@ -215,3 +215,30 @@ def _attention(
     (weights,) = op.variables(f"attention_weights({query}, {keys}{given})", "weights")
     dropped = dropout(0, op, replace(query, code=weights), dropout_p).code
     return f"{dropped} @ {values}"
+
+
+def _gates(op: Context, x: Tensor, weight: Tensor, bias: Any, *names: str) -> list[str]:
+    return op.variables(f"ops.split({_linear(op, x, weight, bias).code}, {len(names)}, -1)", *names)
+
+
+@operation("lstm_cell")
+def _lstm_cell(
+    op: Context, x: Tensor, state: Any, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any
+) -> list[str]:
+    total = f"{_linear(op, x, w_x, b_x).code} + {_linear(op, state[0], w_h, b_h).code}"
+    names = ("admit", "keep", "new", "show")
+    admit, keep, new, show = op.variables(f"ops.split({total}, 4, -1)", *names)
+    update = f"ops.sigmoid({keep}) * {state[1]} + ops.sigmoid({admit}) * ops.tanh({new})"
+    (cell,) = op.variables(update, "cell")
+    return [f"ops.sigmoid({show}) * ops.tanh({cell})", cell]
+
+
+@operation("gru_cell")
+def _gru_cell(
+    op: Context, x: Tensor, state: Tensor, w_x: Tensor, w_h: Tensor, b_x: Any, b_h: Any
+) -> str:
+    of_x = _gates(op, x, w_x, b_x, "reset_x", "update_x", "new_x")
+    of_h = _gates(op, state, w_h, b_h, "reset_h", "update_h", "new_h")
+    (update,) = op.variables(f"ops.sigmoid({of_x[1]} + {of_h[1]})", "update")
+    new = f"ops.tanh({of_x[2]} + ops.sigmoid({of_x[0]} + {of_h[0]}) * {of_h[2]})"
+    return f"{update} * {state} + (1 - {update}) * {new}"
