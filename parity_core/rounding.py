@@ -177,7 +177,9 @@ def stepped(array: Array, rng: np.random.Generator) -> Array:
 
 
 def _is_round(bits: Array) -> Array:
-    return bits & bits.dtype.type(0xFE if bits.itemsize > 2 else 0x6) == 0
+    """Whether 16 bits hold it, or 8 in half precision. A widened float32 is not round."""
+    low_bits = {2: 3, 4: 8, 8: 37}[bits.itemsize]
+    return bits & bits.dtype.type(2**low_bits - 2) == 0
 
 
 def _spread_of_sines(table: Array) -> Array | None:

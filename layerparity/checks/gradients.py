@@ -1,13 +1,13 @@
 """The gradients of the inputs and of every weight."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from layerparity.checks.counterparts import Stored, matched, same_values, stored_in
-from parity_core.arrays import Array, Arrays, Outputs, is_float, typical_size
+from parity_core.arrays import Array, Arrays, Outputs, is_float
 from parity_core.gaps import Gap
 from parity_core.judge import MARGIN
 from parity_core.pair import Pair
@@ -15,6 +15,8 @@ from parity_core.side import Capability, Cotangent, Gradients, Mode, Side
 
 # Rounding can put a value on either side of a kink. A real fault survives a small step.
 KINK_RETRIES = 4
+# Far enough from 1 to round anew. So near that a clipped gradient, which ignores them, is no noise.
+LOSS_FACTORS = (1.03, 0.97, 1.05, 0.95, 1.07, 0.93, 1.09, 0.91)
 
 
 def random_cotangent(real: Outputs) -> Cotangent:
@@ -103,22 +105,17 @@ class GradientCheck:
         self.groups += [Group(f"{_name(each)} of the port", ([], [each])) for each in left[1]]
 
     def gaps(self, arrays: Arrays, real: Outputs) -> list[Gap]:
-        def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
-            return self.by_layer(side, given, side.gradients(given, random_cotangent(real), mode))
+        cotangent = random_cotangent(real)
 
-        expected = view(self.pair.reference, arrays, self.pair.mode())
-        gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays, expected)
-        if all(gap.ok for gap in gaps):
-            return gaps
-        # A whole layer's gradient may cancel, as before a norm of one value. One side then has
-        # exactly 0, and the other the rounding of the terms, which are as large as other layers'.
-        rounding = self.pair.precision.floor * max(map(typical_size, expected.values()))
+        def view(side: Side, given: Arrays, mode: Mode, factor: float = 1) -> Outputs:
+            found = side.gradients(given, lambda name, y: cotangent(name, y) * factor, mode)
+            return self.by_layer(side, given, found)
 
-        def has_cancelled(gap: Gap) -> bool:
-            is_zero = not gap.problem and np.abs(expected[gap.output]).max(initial=0) <= rounding
-            return bool(is_zero) and gap.error <= MARGIN * rounding
-
-        return [Gap(gap.output) if not gap.ok and has_cancelled(gap) else gap for gap in gaps]
+        gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays)
+        cancelled = {gap.output for gap in gaps if not gap.ok and not gap.problem}
+        for side in self.pair.sides:
+            cancelled = _only_rounding(cancelled, partial(view, side, arrays, self.pair.mode()))
+        return [Gap(gap.output) if gap.output in cancelled else gap for gap in gaps]
 
     def by_layer(self, side: Side, arrays: Arrays, found: Gradients) -> Outputs:
         """One vector a layer, so that a bias whose true gradient is 0 has a fair scale."""
@@ -131,6 +128,21 @@ class GradientCheck:
             if is_float(array)
         }
         return {name: np.concatenate(parts) for name, parts in layers.items()} | inputs
+
+
+def _only_rounding(names: set[str], gradients: Callable[[float], Outputs]) -> set[str]:
+    """Those that cancel to 0, as before a norm of one value. A true gradient grows in proportion
+    to the loss, and what rounding leaves of a sum does not."""
+    first = gradients(1) if names else {}
+    sizes = {name: np.abs(first[name]).max(initial=0) for name in names}
+    found = {name for name in names if not sizes[name]}
+    undecided = names - found
+    for factor in LOSS_FACTORS:
+        again = gradients(factor) if undecided else {}
+        moved = {n: np.abs(again[n] / factor - first[n]).max() / sizes[n] for n in undecided}
+        found |= {name for name in undecided if MARGIN * moved[name] >= 1}
+        undecided = {name for name in undecided - found if moved[name] > abs(factor - 1) / 2}
+    return found
 
 
 def _name(stored: Stored) -> str:

@@ -68,6 +68,30 @@ def test_a_detached_weight():
     assert (report.layer, report.port_layer) == ("4", "out") and "detached" in report.evidence
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_gradient_that_cancels_to_zero_is_no_fault(dtype, order):
+    def shifted(x, y):
+        return nn.functional.layer_norm(x + y, (5,))
+
+    def unshifted(x, y):
+        return nn.functional.layer_norm(x, (5,))
+
+    sample = (normal(3, 5).astype(dtype), normal(3, 1).astype(dtype))
+    assert check(*(shifted, unshifted)[::order], samples=[sample], gradients=True).ok
+
+
+@pytest.mark.parametrize("gradient", [lambda g: g * 1e-12, lambda g: tf.sign(g) * 1e-12])
+def test_a_tiny_gradient_is_not_taken_for_one_that_cancels(gradient):
+    @tf.custom_gradient
+    def leaking(y):
+        return y, gradient
+
+    sides = (lambda x, y: x + y.detach()), (lambda x, y: x + leaking(y))
+    report = check(*sides, samples=[(normal(3, 5), normal(3, 5, seed=1))], gradients=True)
+    assert report.verdict == "different" and "gradient of input 1" in report.finding
+
+
 def test_a_value_within_rounding_of_a_kink_is_no_fault():
     at_the_kink = torch.tensor([[0.1, -0.5, 0.7]])
     sides = (lambda x: torch.relu(x - 0.1)), (lambda x: tf.nn.relu(x - 0.09999999))
