@@ -11,7 +11,8 @@ from parity_core.arrays import Array, Arrays, Outputs, is_float
 from parity_core.gaps import Gap
 from parity_core.judge import MARGIN
 from parity_core.pair import Pair
-from parity_core.side import Capability, Cotangent, Gradients, Mode, Side
+from parity_core.rounding import Shaken, shaken
+from parity_core.side import PLAIN, Capability, Cotangent, Gradients, Mode, Side
 
 # Rounding can put a value on either side of a kink. A real fault survives a small step.
 KINK_RETRIES = 4
@@ -19,7 +20,7 @@ KINK_RETRIES = 4
 LOSS_FACTORS = (1.03, 0.97, 1.05, 0.95, 1.07, 0.93, 1.09, 0.91)
 
 
-def random_cotangent(real: Outputs) -> Cotangent:
+def random_cotangent(real: Outputs, mode: Mode = PLAIN) -> Cotangent:
     """Random, because a plain sum has no gradient through a norm or a softmax. It is drawn last
     axis of padding first, so that more padding only adds to it. `real` masks the padding."""
 
@@ -27,7 +28,9 @@ def random_cotangent(real: Outputs) -> Cotangent:
         order = (1, 0, *range(2, y.ndim)) if y.ndim > 1 else tuple(range(y.ndim))
         shape = [y.shape[axis] for axis in order]
         drawn = np.random.default_rng(len(name)).standard_normal(shape, np.float32)
-        return np.asarray(drawn).transpose(order) * real.get(name, 1)
+        weights = np.asarray(np.asarray(drawn).transpose(order) * real.get(name, 1), y.dtype)
+        # Through ReLUs and sums, a shaken forward pass leaves the backward one as it was.
+        return shaken(weights, mode.rounding.look) if isinstance(mode.rounding, Shaken) else weights
 
     return cotangent
 
@@ -105,9 +108,8 @@ class GradientCheck:
         self.groups += [Group(f"{_name(each)} of the port", ([], [each])) for each in left[1]]
 
     def gaps(self, arrays: Arrays, real: Outputs) -> list[Gap]:
-        cotangent = random_cotangent(real)
-
         def view(side: Side, given: Arrays, mode: Mode, factor: float = 1) -> Outputs:
+            cotangent = random_cotangent(real, mode)
             found = side.gradients(given, lambda name, y: cotangent(name, y) * factor, mode)
             return self.by_layer(side, given, found)
 

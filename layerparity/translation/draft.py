@@ -28,7 +28,7 @@ _REMEDY = "Rewrite these, or supply rules of your own; see docs/translation.md."
 
 class Draft:
     def __init__(self, module: Any, space: Space, rules: Mapping[str, Callable[..., Any]]) -> None:
-        self.importer, inlined = Importer(module, space, has_layer), list[Any]()
+        self.importer, inlined = Importer(module, space, has_layer, rules), list[Any]()
         while True:
             self.program = self.importer.program(inlined)
             self._writer = Writer(self.program, rules)

@@ -41,7 +41,7 @@ def _with_more_padding(trial: Trial, framework: Framework) -> list[Gap]:
         x, lengths = given
         if side is pair.port:
             x = np.pad(np.where(np.isfinite(x), x, 7), MORE_PADDING, constant_values=7)
-        found = side.gradients([x, lengths], random_cotangent({}), mode)
+        found = side.gradients([x, lengths], random_cotangent({}, mode), mode)
         if side is pair.reference:
             found.inputs[0] = np.pad(found.inputs[0], MORE_PADDING)
         stored = [weight for weight in side.weights() if not weight.is_trainable]
@@ -61,7 +61,8 @@ def sgd_steps_agree(trial: Trial) -> list[Gap]:
         for _ in range(SGD_STEPS):
             side = side_for(twin, training=True)
             side.run(arrays)
-            found, weights = side.gradients(arrays, random_cotangent({}), mode), side.weights()
+            found = side.gradients(arrays, random_cotangent({}, mode), mode)
+            weights = side.weights()
             for weight, value in zip(weights, side.state_after(arrays, weights, mode), strict=True):
                 weight.write(value - step * found.weights.get(weight.key, 0))
         return get_weights(twin)

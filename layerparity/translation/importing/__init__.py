@@ -36,12 +36,14 @@ _FROZEN = "depends on a size through a Python branch, loop or number; use tensor
 
 @dataclass
 class Importer:
-    """`outside` are inputs beyond the ranges that the model takes. `held` are modules whose
-    random code for training is left out, by its line."""
+    """`ruled` are the functions with rules of the user's. `outside` are inputs beyond the
+    ranges that the model takes. `held` are modules whose random code for training is left
+    out, by its line."""
 
     model: Any
     space: Space
     has_layer: HasLayer
+    ruled: Collection[str]
     outside: list[Arrays] = field(default_factory=list)
     held: dict[Any, str] = field(default_factory=dict)
     random_branches: list[str] = field(default_factory=list)
@@ -52,7 +54,9 @@ class Importer:
         for shape, is_outside in _shapes(self.space):
             arrays = self.space.arrays(Case(shape))
             try:
-                self._runs.append((arrays, self._run(Run(self.model, self.has_layer), arrays)))
+                self._runs.append(
+                    (arrays, self._run(Run(self.model, self.has_layer, self.ruled), arrays))
+                )
             except Exception as error:  # Users' code has its own kinds.
                 errors.append(error)
             else:
@@ -80,7 +84,7 @@ class Importer:
     def _in_training(self, inlined: Collection[Any]) -> Program:
         usual = _keys(self._inference)
         while True:
-            run, extra = Run(self.model, self.has_layer, inlined, True, self.held), []
+            run, extra = Run(self.model, self.has_layer, self.ruled, inlined, True, self.held), []
             with suppress(Exception):
                 extra = [
                     s for k, s in _keys(self._run(run, self.example)).items() if k not in usual

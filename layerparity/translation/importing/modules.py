@@ -46,6 +46,7 @@ class Run:
         self,
         model: nn.Module,
         has_layer: HasLayer,
+        ruled: Collection[str],
         inlined: Collection[Any] = (),
         training: bool = False,
         held: Collection[Any] = (),
@@ -53,7 +54,7 @@ class Run:
         self.model, self.has_layer, self.inlined = model, has_layer, inlined
         self.training, self.held = training, held
         self.program = Program(Scope(model))
-        self.tracer = Tracer(self.program, self._stored)
+        self.tracer = Tracer(self.program, self._stored, ruled)
         # The modules that drew numbers from NumPy or Python, and the one that raised.
         self.drawing: list[Any] = []
         self.raising: Any = None

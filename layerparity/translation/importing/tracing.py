@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from layerparity.translation.importing import frames
+from layerparity.translation.importing.expanding import Expander
 from layerparity.translation.importing.numbers import Followed, followed, plain
 from layerparity.translation.program import (
     ARITHMETIC,
@@ -27,7 +28,6 @@ from layerparity.translation.program import (
     mapped,
 )
 from parity_core.backends.pytorch import FRAMEWORK
-from parity_core.backends.pytorch.composites import undispatched
 from parity_core.backends.pytorch.exporting import version_of
 from parity_core.backends.pytorch.operations import EFFECTS
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
@@ -44,9 +44,11 @@ _ESCAPES = {
 
 
 class Tracer(TorchFunctionMode):
-    """`stored` gives the value of a tensor that no step has made."""
+    """`stored` gives the value of a tensor that no step has made. The user has `ruled` names."""
 
-    def __init__(self, program: Program, stored: Callable[[Tensor], Value]) -> None:
+    def __init__(
+        self, program: Program, stored: Callable[[Tensor], Value], ruled: Collection[str]
+    ) -> None:
         super().__init__()
         self.program, self.scope, self._stored = program, program.root, stored
         # The running modules, each with its path, and the frame that entered the scope.
@@ -54,6 +56,7 @@ class Tracer(TorchFunctionMode):
         self.entry: FrameType | None = None
         self.random_branches: list[str] = []
         self.is_busy = False
+        self._expander = Expander(self, ruled)
         self._values = WeakTensorKeyDictionary()
         self._sizes: dict[tuple[Scope, Value, int], Any] = {}
         self._counts: Counter[tuple[Any, ...]] = Counter()
@@ -64,12 +67,12 @@ class Tracer(TorchFunctionMode):
         kwargs, name = kwargs or {}, name_of(function)[0]
         if self.is_busy:
             return function(*args, **kwargs)
-        if name == "multi_head_attention_forward":
-            with self:
-                return undispatched(function)(*args, **kwargs)
+        if (expanded := self._expander(function, args, kwargs)) is not NotImplemented:
+            return expanded
         if name in ("shape", "size", "numel", "nelement"):
             with self.busy():
-                sizes = [self._size(args[0], axis) for axis in range(args[0].ndim)]
+                sized = self._expander.real_part(args[0])
+                sizes = [self._size(sized, axis) for axis in range(sized.ndim)]
             if name in ("numel", "nelement"):
                 return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
             axes = [*args[1:], *kwargs.values()]

@@ -31,13 +31,37 @@ def triangle(x: Any, diagonal: Any = 0) -> Any:
     return ops.arange(columns) <= ops.expand_dims(ops.arange(rows), 1) + diagonal
 
 
+def root(x: Any) -> Any:
+    """A square root whose gradient at 0 is 0, as that of torch's norms is."""
+    return ops.where(x == 0, 0.0, ops.sqrt(ops.where(x == 0, 1.0, x)))
+
+
+def flat_places(x: Any) -> Any:
+    """For each element, its place in the flattened tensor."""
+    return ops.reshape(ops.arange(math.prod(ops.shape(x))), ops.shape(x))
+
+
+def put(x: Any, places: Any, value: Any, add: bool = False) -> Any:
+    """A copy of `x` with `value` at these flat places, or added there."""
+    values = ops.broadcast_to(ops.cast(value, x.dtype), ops.shape(places))
+    flat, updates = (
+        ops.reshape(x, (-1,)),
+        (ops.reshape(places, (-1, 1)), ops.reshape(values, (-1,))),
+    )
+    flat = (
+        flat + ops.scatter(*updates, ops.shape(flat)) if add else ops.scatter_update(flat, *updates)
+    )
+    return ops.reshape(flat, ops.shape(x))
+
+
 def assigned(x: Any, index: Any, value: Any) -> Any:
     """A copy of `x` after `x[index] = value`."""
-    shape = ops.shape(x)
-    places = ops.reshape(ops.arange(math.prod(shape)), shape)[index]
-    values = ops.broadcast_to(ops.cast(value, x.dtype), ops.shape(places))
-    flat = [ops.reshape(each, (-1,)) for each in (x, places, values)]
-    return ops.reshape(ops.scatter_update(flat[0], ops.expand_dims(flat[1], 1), flat[2]), shape)
+    return put(x, flat_places(x)[index], value)
+
+
+def scattered(x: Any, index: Any, value: Any, axis: int, add: bool = False) -> Any:
+    """The reverse of ops.take_along_axis."""
+    return put(x, ops.take_along_axis(flat_places(x), index, axis), value, add)
 
 
 def windows(x: Any, size: Any, step: Any, axis: int) -> Any:
@@ -59,21 +83,34 @@ def attention_weights(
     return ops.softmax(scores + mask)
 
 
-def resized(x: Any, size: Any, axis: int, linear: bool = False, corners: bool = False) -> Any:
-    """Along one axis, by torch's rules for the nearest value and for a linear blend."""
-    old, steps = ops.shape(x)[axis], ops.arange(size)
-    if not linear:
-        return ops.take(x, steps * old // size, axis=axis)
-    old, new, steps = (ops.cast(each, "float32") for each in (old, size, steps))
+def nearest(x: Any, size: Any, axis: int, factor: Any = None, exact: bool = False) -> Any:
+    """Resize one axis, by torch's rule for the nearest value."""
+    old, steps = ops.shape(x)[axis], ops.arange(size) * 2 + exact
+    if factor is None:
+        return ops.take(x, steps * old // (2 * size), axis=axis)
+    return ops.take(x, ops.cast(ops.cast(steps, "float32") * (0.5 / factor), "int32"), axis=axis)
+
+
+def resized(
+    x: Any, size: Any, axis: int, factor: Any = None, corners: bool = False, cubic: bool = False
+) -> Any:
+    """Along one axis, by torch's rules for a linear or a cubic blend."""
+    old, new, steps = (ops.cast(n, "float32") for n in (ops.shape(x)[axis], size, ops.arange(size)))
     if corners:
         places = steps * ((old - 1) / ops.maximum(new - 1, 1))
     else:
-        places = ops.maximum((steps + 0.5) * (old / new) - 0.5, 0)
-    below = ops.floor(places)
-    ends = (below, ops.minimum(below + 1, old - 1))
-    low, high = (ops.take(x, ops.cast(end, "int32"), axis=axis) for end in ends)
-    share = ops.reshape(places - below, (-1,) + (1,) * (len(x.shape) - axis - 1))
-    return low * (1 - share) + high * share
+        places = (steps + 0.5) * (1 / factor if factor else old / new) - 0.5
+    total = 0
+    for offset in (-1, 0, 1, 2) if cubic else (0, 1):
+        source = ops.floor(places) + offset
+        far = ops.reshape(ops.abs(places - source), (-1,) + (1,) * (len(x.shape) - axis - 1))
+        share = 1 - far
+        if cubic and offset in (0, 1):
+            share = (1.25 * far - 2.25) * far * far + 1
+        elif cubic:
+            share = ((-0.75 * far + 3.75) * far - 6) * far + 3
+        total += share * ops.take(x, ops.cast(ops.clip(source, 0, old - 1), "int32"), axis=axis)
+    return total
 
 
 def binned_mean(x: Any, count: int, axis: int) -> Any:

@@ -28,6 +28,7 @@ _ALIASES = {
     **{"multiply": "mul", "divide": "div", "subtract": "sub", "negative": "neg"},
     **{"greater": "gt", "greater_equal": "ge", "less": "lt", "less_equal": "le", "not_equal": "ne"},
     **{"absolute": "abs", "moveaxis": "movedim", "swapdims": "transpose", "mod": "remainder"},
+    **{"arccos": "acos", "arcsin": "asin", "arctan": "atan", "arctan2": "atan2"},
     **{"special_erf": "erf", "special_expit": "sigmoid", "split_with_sizes": "split"},
 }
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
@@ -193,8 +194,8 @@ class StepWriter:
             n.as_type("int32" if is_whole else "float32") if hasattr(n, "code") else repr(int(n))
             for n in numbers
         ]
-        if symbol == "+" and f"{NUMBER}(0)" in codes:
-            return codes[codes[0] == f"{NUMBER}(0)"]
+        if (idle := {"+": f"{NUMBER}(0)", "*": f"{NUMBER}(1)"}.get(symbol)) in codes:
+            return codes[codes[0] == idle]
         if not symbol.isalpha():
             return f"({codes[0]}) {symbol} ({codes[1]})"
         if symbol == "neg":

@@ -90,7 +90,8 @@ def _held_draw(name: str, call: Call, interception: Interception) -> Steps | Non
 @cache
 def undispatched(function: Any) -> Callable[..., Any]:
     """A copy that runs its own body, where the original would hand itself to the mode again."""
-    names = function.__globals__ | {"has_torch_function": lambda operands: False}
+    tests = (f"has_torch_function{kind}" for kind in ("", "_unary", "_variadic"))
+    names = function.__globals__ | dict.fromkeys(tests, lambda *operands: False)
     return FunctionType(function.__code__, names, argdefs=function.__defaults__)
 
 

@@ -1,10 +1,11 @@
-"""What writing down a model's run needs of torch's insides."""
+"""What writing down a model's run needs of the insides of torch and einops."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from einops import einops
 
 from parity_core.backends.framework import attribute_set
 
@@ -24,6 +25,9 @@ def as_if_exporting() -> Iterator[None]:
     with ExitStack() as undo:
         undo.enter_context(attribute_set(torch.compiler, "_is_compiling_flag", True))
         undo.enter_context(attribute_set(torch, "vmap", _by_broadcasting))
+        # Its cache would answer with the sizes of an earlier call, as plain numbers.
+        uncached = einops._reconstruct_from_shape_uncached
+        undo.enter_context(attribute_set(einops, "_reconstruct_from_shape", uncached))
         yield
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import einops
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -42,12 +43,53 @@ def of_sizes(x, w):
     return x / math.sqrt(time), x * time, torch.arange(longest) + x, x / x.numel(), *halves
 
 
+def spectra(x, w):
+    wave, window = x.flatten(1), torch.hann_window(4)
+    frames = torch.stft(wave, 6, 2, 4, window, normalized=True, return_complex=True)
+    bins, turns = torch.fft.rfft(x, dim=1), torch.polar(torch.ones(2), torch.arange(2.0))
+    pairs = torch.view_as_complex(x.mT.reshape(x.size(0), -1, 2, 2).contiguous())
+    moved = bins.transpose(1, 2).permute(1, 0, 2).contiguous().clone().flatten().unsqueeze(0)
+    moved = moved.squeeze(0).reshape(-1, 3).view(3, -1).narrow(0, 1, 1).expand(2, -1).neg()
+    return (
+        frames.abs(),
+        torch.stft(wave, 4, window=window, center=False, return_complex=False),
+        torch.istft(frames * frames.abs(), 6, 2, 4, window, normalized=True, length=wave.size(1)),
+        torch.view_as_real(pairs * turns.conj() + 1),
+        torch.complex(x, x + 1)[:, 1:].angle(),
+        torch.fft.irfft(bins * 2j + bins, dim=1, norm="ortho"),
+        torch.fft.fft2(x).real + torch.fft.fftn(x, dim=(1, 2)).imag + torch.fft.fft(x).real,
+        moved.sum(0).real + moved.mean(0).imag,
+    )
+
+
 # fmt: off
 OPERATIONS = {
     "smooth": lambda x, w: methods(
-        x, "abs cos cosh erf exp expm1 sigmoid sin sinh square tanh atan neg detach"),
+        x, "abs cos cosh erf exp expm1 sigmoid sin sinh square tanh atan asinh neg detach"),
     "positive": lambda x, w: methods(
-        x.sigmoid(), "log log10 log1p log2 reciprocal rsqrt sqrt tan"),
+        x.sigmoid(), "log log10 log1p log2 reciprocal rsqrt sqrt tan acos asin atanh logit"),
+    "formulas": lambda x, w: (*methods(x, "exp2 sinc"), (x.exp() + 1).acosh(), x.data, x.fmod(0.7),
+        x.lerp(x.flip(1), 0.3), x.addcmul(x, x, value=2), x.clone().addcdiv_(x, x.exp()),
+        (x.log() / x[:, :1].relu()).nan_to_num(1, 2, 3), torch.bucketize(x, torch.arange(2.0))),
+    "distances": lambda x, w: (F.cosine_similarity(x, x[0].flip(1)), F.pairwise_distance(x, x * 2),
+        torch.cdist(x, x[:1]), F.mse_loss(x, x.flip(1)), F.l1_loss(x, x * 2, reduction="none"),
+        x.norm(math.inf, 1), *torch.var_mean(x, 1, unbiased=False), x.diff(2, 1), x.diff(append=x)),
+    "scatters": lambda x, w: (x.scatter(1, x.argmax(1, keepdim=True), 1.0), *x.sort(1),
+        x.clone().scatter_(2, x.argsort(descending=True), x * 2), x.take_along_dim(x.argsort(1), 1),
+        x.scatter_add(1, whole(x)[:, :2] % 4, x), x.index_add(1, torch.tensor([0, 0, 1, 2]), x),
+        x.gather(1, whole(x)[:, :2, :2] % 4)),
+    "matrices": lambda x, w: (x.diagonal(dim1=2, dim2=1), w.vector.diag() @ x, x.diag_embed(),
+        torch.tensordot(x, w.kernel, ([1], [0])), x[0].T.mv(w.vector), x[0, :, 0].dot(w.vector),
+        F.bilinear(x.mT, x.mT * 2, w.kernel.permute(2, 0, 1)), x.T, torch.hstack([x, x]),
+        torch.vstack([x, x]), *torch.broadcast_tensors(x[:1], x[..., :1]),
+        x.new(x.size(0), 1, 1).fill_(2) * x),
+    "einops": lambda x, w: (einops.rearrange(x, "b (h d) t -> (b t) h d", h=2),
+        einops.reduce(x, "b c t -> b c", "mean"),
+        einops.repeat(w.vector, "c -> b c t", b=x.size(0), t=x.size(2)) + x),
+    "spectra": spectra,
+    "patches": lambda x, w: (F.unfold(image(x), (2, 3), (2, 1), 1, 2),
+        F.fold(F.unfold(image(x), 2, 1, 1, 2) ** 2, (x.size(2), 5), 2, 1, 1, 2),
+        F.pixel_unshuffle(image(x)[:, :, :2, :4], 2), F.channel_shuffle(image(x), 2)),
     "steps": lambda x, w: methods(x * 3, "ceil floor round trunc sign isnan isinf isfinite"),
     "binary": lambda x, w: methods(
         x, "maximum minimum logaddexp atan2 true_divide add sub mul div max min", x.flip(1)),
@@ -109,7 +151,8 @@ OPERATIONS = {
     "writes": written_into,
     "sizes": of_sizes,
     "activations": lambda x, w: [*functions(F, """relu relu6 silu selu softsign mish hardswish
-        hardsigmoid logsigmoid gelu leaky_relu elu softplus hardtanh""", x * 3), F.softplus(x, 2),
+        hardsigmoid logsigmoid gelu leaky_relu elu softplus hardtanh celu hardshrink softshrink
+        tanhshrink""", x * 3), F.softplus(x, 2), F.threshold(x, 0.1, 2), F.softmin(x, 1),
         F.gelu(x, approximate="tanh"), F.prelu(x, w.vector), F.glu(x, 1)],
     "dropouts": lambda x, w: (F.dropout(x, 0.2, w.training), F.dropout1d(x, 0.2, w.training),
         F.dropout2d(image(x), 0.2, w.training), F.dropout3d(volume(x), 0.2, w.training)),
@@ -117,21 +160,29 @@ OPERATIONS = {
         F.embedding(whole(x) % 4, w.matrix, 1),
         F.layer_norm(x.mT, (4,), w.vector), F.rms_norm(x.mT, (4,)), F.group_norm(x, 2, w.vector),
         F.batch_norm(x, w.vector.detach(), w.vector.detach().exp()),
-        F.batch_norm(x, None, None, training=True),
+        F.batch_norm(x, None, None, training=True), F.instance_norm(x), F.local_response_norm(x, 2),
         torch._weight_norm(w.matrix, w.vector[:, None], 0) @ x),
     "convolutions": lambda x, w: (F.conv1d(x, w.kernel, w.vector, 2, 1),
         F.conv1d(x, w.kernel[:, :2], groups=2),
         F.conv1d(x, w.kernel[:, :1], padding="same", dilation=2, groups=4),
         F.conv2d(image(x), w.kernel[..., None], padding=(1, 0)),
-        F.conv3d(volume(x), w.kernel[..., None, None])),
+        F.conv3d(volume(x), w.kernel[..., None, None]),
+        F.conv_transpose1d(x, w.kernel, w.vector, 4, 1, 2),
+        F.conv_transpose2d(image(x), w.kernel[..., None], None, 2, (1, 0), groups=2),
+        F.conv_transpose3d(volume(x), w.kernel[..., None, None])),
     "pools": lambda x, w: (F.max_pool1d(x, 3, 2, 1), F.max_pool2d(image(x), 2, ceil_mode=True),
         F.max_pool3d(volume(x), 2), F.avg_pool1d(x, 3, 1, 1), F.avg_pool3d(volume(x), 2),
         F.avg_pool2d(image(x), 3, 2, 1, count_include_pad=False), F.adaptive_avg_pool1d(x, 3),
         F.adaptive_avg_pool2d(image(x), 1), F.adaptive_max_pool1d(x, 1),
-        F.adaptive_max_pool2d(image(x), 1)),
+        F.adaptive_max_pool2d(image(x), 1), F.adaptive_avg_pool3d(volume(x), 2),
+        F.adaptive_max_pool3d(volume(x), 1), F.max_pool1d(x, x.size(2)), F.lp_pool1d(x, 2, 2),
+        F.avg_pool2d(image(x), image(x).shape[2:]), F.avg_pool1d(x, 3, 2, 1, ceil_mode=True),
+        F.avg_pool2d(image(x), 2, ceil_mode=True, count_include_pad=False)),
     "resizing": lambda x, w: (F.interpolate(x, scale_factor=2), F.interpolate(x, 8, mode="linear"),
         F.interpolate(image(x), (5, 9), mode="bilinear", align_corners=True),
-        F.pixel_shuffle(image(x), 2)),
+        F.pixel_shuffle(image(x), 2), F.interpolate(x, 2, mode="area"), *(
+        F.interpolate(image(x), scale_factor=(0.5, 1.5), mode=mode)
+        for mode in ("nearest", "nearest-exact", "bilinear", "bicubic"))),
     "attention": lambda x, w: [F.scaled_dot_product_attention(x.mT, x.mT * 2, x.mT + 1, **options)
         for options in ({}, {"is_causal": True}, {"attn_mask": x[:, :1] > 0, "scale": 0.2},
         {"attn_mask": x[:, :1]})],
@@ -171,17 +222,19 @@ LAYERS = {
     "on signals": lambda: on(torch.clone, nn.Conv1d(4, 3, 3, 2, 1), nn.Conv1d(4, 8, 3, groups=4),
         nn.Conv1d(4, 3, 2, padding="same"), nn.Conv1d(4, 4, 3, padding=2, padding_mode="reflect"),
         nn.Conv1d(4, 2, 2, groups=2), nn.ConvTranspose1d(4, 3, 3, 2, 1, 1), nn.MaxPool1d(2),
-        nn.AvgPool1d(3, 1), nn.BatchNorm1d(4), nn.GroupNorm(2, 4), nn.InstanceNorm1d(4),
+        nn.AvgPool1d(3, 1), nn.BatchNorm1d(4), nn.SyncBatchNorm(4), nn.Conv1d(4, 2, 2, 2, 0, 2),
+        nn.GroupNorm(2, 4), nn.InstanceNorm1d(4),
         nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 2, 2))),
     "on images": lambda: on(image, nn.Conv2d(4, 3, (3, 1), padding=(1, 0), bias=False),
         nn.ConvTranspose2d(4, 3, 4, 2, 1), nn.MaxPool2d(2), nn.AvgPool2d(2), nn.BatchNorm2d(4),
-        nn.InstanceNorm2d(4, affine=True), nn.Dropout2d()),
-    "on volumes": lambda: on(volume, nn.Conv3d(4, 2, 2), nn.BatchNorm3d(4), nn.Dropout3d()),
+        nn.InstanceNorm2d(4, affine=True), nn.Dropout2d(), nn.Conv2d(4, 4, 3, (2, 1), 1, groups=4)),
+    "on volumes": lambda: on(volume, nn.Conv3d(4, 2, 2), nn.BatchNorm3d(4), nn.Dropout3d(),
+        nn.InstanceNorm3d(4)),
     "recurrent": lambda: (recurrent, (nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True),
         nn.GRU(4, 3), nn.RNN(4, 2, nonlinearity="relu", batch_first=True))),
     "packed": lambda: (packed, (nn.LSTM(4, 3, 2, bidirectional=True), nn.GRU(4, 2))),
     "cells": lambda: (lambda x, w: [cell(x[..., 1], cell(x[..., 0])) for cell in w.layers],
-        (nn.LSTMCell(4, 3), nn.GRUCell(4, 3))),
+        (nn.LSTMCell(4, 3), nn.GRUCell(4, 3), nn.RNNCell(4, 3), nn.RNNCell(4, 3, False, "relu"))),
     "attending": lambda: (attending, (nn.MultiheadAttention(4, 2), nn.MultiheadAttention(4, 2))),
 }
 # fmt: on

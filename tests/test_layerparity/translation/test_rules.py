@@ -11,11 +11,15 @@ from hypothesis import strategies as st
 from rule_cases import LAYERS, OPERATIONS
 from support import normal
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from layerparity import Input, compare
 from layerparity.translation.draft import Draft
+from layerparity.translation.importing.expansions import EXPANSIONS
+from layerparity.translation.importing.spectra import OF_COMPLEX, TO_COMPLEX
 from layerparity.translation.program import LAYER
 from layerparity.translation.writing import rules
+from parity_core.backends.pytorch.signatures import name_of
 from parity_core.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -62,3 +66,20 @@ def test_no_rule_lacks_a_case():
     assert rules.OPERATIONS.keys() - {step.name for step in steps} == set()
     layers = {type(step.args[0]).__name__ for step in steps if step.name == LAYER}
     assert rules.LAYERS.keys() - layers == set()
+
+
+def test_no_expansion_lacks_a_case():
+    class Names(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            tables = {False: EXPANSIONS, True: OF_COMPLEX}
+            is_complex = any(isinstance(x, torch.Tensor) and x.is_complex() for x in args)
+            name = "im2col" if function is nn.functional.unfold else name_of(function)[0]
+            seen.add(TO_COMPLEX.get(name) or tables[is_complex].get(name))
+            return function(*args, **kwargs or {})
+
+    seen, modules = set(), [translated(name)[0] for name in (*OPERATIONS, *LAYERS)]
+    with Names():
+        for module in modules:
+            module(torch.randn(2, 4, 5))
+    tables = EXPANSIONS, OF_COMPLEX, TO_COMPLEX
+    assert [name for table in tables for name in table if table[name] not in seen] == []

@@ -56,6 +56,13 @@ def test_each_activation_agrees(activation):
         assert worst(gaps).ok and is_informative(gaps)
 
 
+@pytest.mark.parametrize("seed", [304383, 386957])
+def test_a_bias_gradient_behind_relus_shows_its_rounding(seed):
+    """On tiny inputs, it is a sum of large terms among small kernel gradients."""
+    result = search.search(Property("gradients", gradients_agree, 0.08), "sooftware", 25, seed)
+    assert result.ok, result.failure
+
+
 def cases_seen(subject, examples, seed):
     seen = []
 

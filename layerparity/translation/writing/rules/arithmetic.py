@@ -1,5 +1,6 @@
 """Element by element, along axes, and between matrices."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ _FORMULAS = {
         rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc""".split()
     },
     **{name: f"ops.{name}({{}}, {{}})" for name in ("maximum", "minimum", "logaddexp")},
-    "atan": "ops.arctan({})",
+    **{f"a{name}": f"ops.arc{name}({{}})" for name in "cos cosh sin sinh tan tanh".split()},
     "atan2": "ops.arctan2({}, {})",
     "neg": "-({})",
     "rsub": "({1}) - ({0})",
@@ -181,7 +182,7 @@ def _spread(
         sizes = " * ".join(map(x.size, range(x.rank) if dim is None else listed([dim])))
         (count,) = op.variables(f"ops.cast({sizes}, 'float32')", "count")
         code = f"{code} * ({count} / ({count} - {less}))"
-    return Laid(code if name == "var" else f"ops.sqrt({code})", result.order)
+    return Laid(code if name == "var" else f"root({code})", result.order)
 
 
 OPERATIONS.update({name: partial(_extreme, name) for name in ("max", "min")})
@@ -199,12 +200,12 @@ def norm(
     **_: Any,
 ) -> Laid:
     power = next((each for each in (p, ord) if each not in (None, "fro")), 2)
-    if power not in (1, 2):
-        raise NoRule(f"of order {power}")
+    if power not in (1, 2, math.inf):
+        raise NoRule("of an order other than 1, 2 or infinity")
     x = x.whole()
-    terms = Tensor(f"ops.{'abs' if power == 1 else 'square'}({x.code})", x.order, value=x.value)
-    total = reduced("ops.sum", terms, dim, keepdim)
-    return total if power == 1 else Laid(f"ops.sqrt({total.code})", total.order)
+    terms = Tensor(f"ops.{'square' if power == 2 else 'abs'}({x.code})", x.order, value=x.value)
+    total = reduced("ops.max" if power == math.inf else "ops.sum", terms, dim, keepdim)
+    return Laid(f"root({total.code})", total.order) if power == 2 else total
 
 
 @operation("normalize")
@@ -239,7 +240,7 @@ def _topk(
     return [x.then(sign + values), x.then(places)]
 
 
-@operation("matmul mm bmm")
+@operation("matmul mm bmm mv dot")
 def _matmul(op: Context, x: Tensor, other: Tensor) -> str:
     return f"{x} @ {other}" if min(x.rank, other.rank) > 1 else f"ops.matmul({x}, {other})"
 
@@ -268,3 +269,19 @@ def _einsum(op: Context, equation: str, *operands: Any) -> str:
         terms.append(term if "." in term else "".join(term[axis] for axis in x.order))
         codes.append(x.code)
     return f"ops.einsum{sequence([repr(','.join(terms) + arrow + result), *codes])}"
+
+
+@operation("rfft_parts")
+def _rfft(op: Context, x: Tensor, length: Any) -> list[Laid]:
+    x = x.ending_in(1)
+    return [x.then(part) for part in op.variables(f"ops.rfft({x.code}, {length})", "real", "imag")]
+
+
+@operation("fft_parts")
+def _fft(op: Context, real: Tensor, imag: Tensor) -> list[str]:
+    return op.variables(f"ops.fft(({real}, {imag}))", "real", "imag")
+
+
+@operation("irfft_parts")
+def _irfft(op: Context, real: Tensor, imag: Tensor, length: Any) -> str:
+    return f"ops.irfft(({real}, {imag}), {length})"

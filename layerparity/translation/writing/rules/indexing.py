@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +14,7 @@ from layerparity.translation.writing.operands import (
 )
 from layerparity.translation.writing.rules.arithmetic import masked_fill
 from layerparity.translation.writing.rules.shapes import expand_as, unsqueeze
-from layerparity.translation.writing.rules.table import Context, operation
+from layerparity.translation.writing.rules.table import OPERATIONS, Context, operation
 
 _ALL = slice(None)
 
@@ -139,9 +140,35 @@ def _copy(op: Context, x: Tensor, source: Tensor, non_blocking: bool = False) ->
     return expand_as(op, source.as_type(op.dtype), x)
 
 
+@operation("take_along_dim")
+def _take_along(op: Context, x: Tensor, indices: Tensor, dim: int) -> str:
+    return f"ops.take_along_axis({x}, {indices}, axis={dim % x.rank})"
+
+
+def _cut_to(x: Tensor, index: Tensor, whole_axis: int | None = None) -> str:
+    """torch takes the corner that the index spans, where Keras would broadcast."""
+    parts = [
+        _ALL if axis == whole_axis or size == x.shape[axis] else slice(index.size(axis))
+        for axis, size in enumerate(index.shape)
+    ]
+    return f"{x}" if all(part == _ALL for part in parts) else f"({x})[{index_code(parts)}]"
+
+
 @operation("gather")
 def _gather(op: Context, x: Tensor, dim: int, index: Tensor) -> str:
-    return f"ops.take_along_axis({x}, {index}, axis={dim % x.rank})"
+    return f"ops.take_along_axis({_cut_to(x, index, dim % x.rank)}, {index}, axis={dim % x.rank})"
+
+
+def _scatter(
+    how: str, op: Context, x: Tensor, dim: int, index: Tensor, src: Any = None, value: Any = None
+) -> str:
+    if _cut_to(x, index, dim % x.rank) != f"{x}":
+        raise NoRule("by an index that is smaller along another axis")
+    given = _cut_to(src, index) if isinstance(src, Tensor) else value if src is None else src
+    return f"scattered({x}, {index}, {given}, {dim % x.rank}{how})"
+
+
+OPERATIONS.update(scatter=partial(_scatter, ""), scatter_add=partial(_scatter, ", add=True"))
 
 
 @operation("flip")

@@ -5,7 +5,7 @@ from typing import Any
 from layerparity.translation.writing.operands import Laid, Tensor
 from layerparity.translation.writing.rules import networks
 from layerparity.translation.writing.rules.table import Context, layer
-from layerparity.translation.writing.rules.windows import each_axis, pad, short
+from layerparity.translation.writing.rules.windows import each_axis, keras_can_stride, pad, short
 
 _ACTIVATIONS = {
     "SiLU": "silu",
@@ -93,9 +93,9 @@ def _has_batch(m: Any, input: Any, **_: Any) -> bool:
 
 def _is_plain_conv(m: Any, input: Any) -> bool:
     """Keras would compile a grouped convolution for each shape, and LiteRT has none."""
-    return _has_batch(m, input) and (
-        m.groups == 1 or (m.groups == m.in_channels and input.ndim < 5)
-    )
+    has_layer = m.groups == 1 or (m.groups == m.in_channels and input.ndim < 5)
+    can_stride = keras_can_stride(m.stride, m.dilation, m.groups > 1)
+    return _has_batch(m, input) and has_layer and can_stride
 
 
 @layer("Conv1d Conv2d Conv3d", when=_is_plain_conv)
@@ -176,7 +176,7 @@ def _norm(op: Context, m: Any, x: Tensor, kind: str, *given: Any, **settings: An
 
 
 @layer(
-    "BatchNorm1d BatchNorm2d BatchNorm3d",
+    "BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm",
     when=lambda m, **_: m.track_running_stats and m.momentum is not None,
 )
 def _batch_norm(op: Context, m: Any, input: Tensor) -> Laid:
@@ -203,7 +203,9 @@ def _group_norm(op: Context, m: Any, input: Tensor) -> Laid:
     return _norm(op, m, input.channels_last(), "GroupNormalization", groups)
 
 
-@layer("InstanceNorm1d InstanceNorm2d", when=lambda m, **_: not m.track_running_stats)
+@layer(
+    "InstanceNorm1d InstanceNorm2d InstanceNorm3d", when=lambda m, **_: not m.track_running_stats
+)
 def _instance_norm(op: Context, m: Any, input: Tensor) -> Laid:
     return _norm(op, m, input.channels_last(), "GroupNormalization", -1)
 

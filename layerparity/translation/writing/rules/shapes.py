@@ -23,7 +23,12 @@ def _permute(op: Context, x: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return replace(x, order=tuple(map(sources.index, x.order)))
 
 
-@operation("transpose swapaxes t T mT")
+@operation("t T")
+def _reverse_axes(op: Context, x: Tensor) -> Tensor:
+    return _permute(op, x, [*range(x.rank)][::-1])
+
+
+@operation("transpose swapaxes mT")
 def _transpose(op: Context, x: Tensor, dim0: int = -2, dim1: int = -1) -> Tensor:
     order = list(range(x.rank))
     order[dim0], order[dim1] = order[dim1], order[dim0]
@@ -46,10 +51,9 @@ def unsqueeze(op: Context, x: Tensor, dim: int) -> Tensor:
 
 @operation("squeeze")
 def _squeeze(op: Context, x: Tensor, dim: Any = None) -> Laid:
+    """An axis whose size varies stays. If that matters at size 1, the check shows it."""
     dims = range(x.rank) if dim is None else [each % x.rank for each in listed([dim])]
-    if x.value.free.intersection(dims):
-        raise NoRule("of an axis whose size varies; name the axes that are always 1")
-    ones = [axis for axis in dims if x.shape[axis] == 1]
+    ones = [axis for axis in dims if x.shape[axis] == 1 and axis not in x.value.free]
     axes = tuple(x.order.index(axis) for axis in ones if axis in x.order)
     code = f"ops.squeeze({x.code}, {axes if len(axes) > 1 else axes[0]})" if axes else x.code
     return x.without(code, ones)
@@ -111,11 +115,11 @@ def _repeat(op: Context, x: Tensor, *counts: Any) -> str:
 
 @operation("repeat_interleave")
 def _repeat_interleave(
-    op: Context, x: Tensor, repeats: Any, dim: int, output_size: Any = None
+    op: Context, x: Tensor, repeats: Any, dim: Any = None, output_size: Any = None
 ) -> Laid:
-    if isinstance(repeats, Tensor):
-        raise NoRule("by a tensor of counts")
-    x = x.whole()
+    if isinstance(repeats, Tensor) or (dim is None and x.rank > 1):
+        raise NoRule("by a tensor of counts, or with no dim")
+    x, dim = x.whole(), dim or 0
     places = f"ops.arange({x.size(dim)} * {repeats}) // {repeats}"
     return x.then(f"ops.take({x.code}, {places}, axis={x.axis(dim)})")
 
