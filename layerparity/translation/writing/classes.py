@@ -49,13 +49,18 @@ def classes_of(root: Instance) -> list[Class]:
         groups = _grouped(root, by_height=True)
     names: dict[Any, str] = {}
     for key in sorted(groups, key=lambda key: (root not in groups[key], -len(groups[key]))):
-        own = identifier(type(groups[key][0].module).__name__)
+        own = identifier(key[0].__name__)
         names[key] = unused(own[0].upper() + own[1:], [*names.values(), *RESERVED], "")
     classes, made = [], dict[Instance, tuple[Class, int]]()
     for key, group in groups.items():
         classes.append(_merged(names[key], group, made))
         made |= {instance: (classes[-1], index) for index, instance in enumerate(group)}
     return classes
+
+
+def _class_of(module: Any) -> type:
+    """torch makes a subclass for each module that it parametrizes, as with weight norm."""
+    return type(module).__mro__[hasattr(module, "parametrizations")]
 
 
 def _grouped(root: Instance, by_height: bool) -> dict[Any, list[Instance]]:
@@ -70,7 +75,7 @@ def _grouped(root: Instance, by_height: bool) -> dict[Any, list[Instance]]:
             for s in instance.statements
         )
         outline = (*instance.parameters, *instance.members, *map(ast.unparse, masked))
-        key = (type(instance.module), outline, height * by_height)
+        key = (_class_of(instance.module), outline, height * by_height)
         groups.setdefault(key, []).append(instance)
         inner.setdefault(key, {}).update(dict.fromkeys(child for child, _ in children))
         return key, height

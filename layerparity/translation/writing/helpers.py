@@ -36,6 +36,10 @@ def root(x: Any) -> Any:
     return ops.where(x == 0, 0.0, ops.sqrt(ops.where(x == 0, 1.0, x)))
 
 
+def weight_norm(direction: Any, length: Any, axes: Any) -> Any:
+    return direction * (length * ops.rsqrt(ops.sum(ops.square(direction), axes, keepdims=True)))
+
+
 def flat_places(x: Any) -> Any:
     """For each element, its place in the flattened tensor."""
     return ops.reshape(ops.arange(math.prod(ops.shape(x))), ops.shape(x))

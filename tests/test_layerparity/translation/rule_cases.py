@@ -140,7 +140,7 @@ OPERATIONS = {
         torch.cat([x[:, :1, None], x[:, :, None]], 1), *x.chunk(2, 1), *x.chunk(2, 2),
         *x.split([1, 3], 1), *x.split(3, 1), *x.unbind(1)],
     "picks": lambda x, w: (x[:, 1], x[None, ..., 1:-1, None], x.mT[:, ::2, [0, 3]],
-        x.narrow(2, 1, 2),
+        x.narrow(2, 1, 2), x[[slice(None), slice(1, 3)]],
         x.select(1, -1), x.index_select(1, torch.tensor([3, 0])), w.matrix[whole(x).abs() % 4],
         x[torch.arange(x.size(0)), whole(x)[:, 0, 0] % 4], x.gather(1, whole(x) % 4),
         torch.ops.aten.index(x, [None, torch.tensor([1, 0])])),

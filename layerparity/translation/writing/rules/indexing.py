@@ -67,7 +67,8 @@ def index_code(parts: Sequence[Any]) -> str:
 
 
 def _spelled_out(x: Tensor, index: Any) -> list[Any]:
-    parts = list(index) if isinstance(index, tuple) else [index]
+    has_slices = isinstance(index, list) and any(isinstance(part, slice) for part in index)
+    parts = list(index) if has_slices or isinstance(index, tuple) else [index]
     parts += [...] * all(part is not ... for part in parts)
     rest = x.rank - sum(part is not None and part is not ... for part in parts)
     return [each for part in parts for each in ([_ALL] * rest if part is ... else [part])]

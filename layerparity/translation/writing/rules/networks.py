@@ -192,7 +192,7 @@ def _batch_norm(
 @operation("_weight_norm")
 def _weight_norm(op: Context, v: Tensor, g: Tensor, dim: int = 0) -> str:
     axes = tuple(axis for axis in range(v.rank) if axis != dim)
-    return f"{v} * ({g} * ops.rsqrt(ops.sum(ops.square({v}), axis={axes}, keepdims=True)))"
+    return op.variables(f"weight_norm({v}, {g}, {axes})", "weight")[0]
 
 
 @operation("scaled_dot_product_attention")

@@ -37,7 +37,7 @@ def pad(
         return x.then(code)
     ends = [widths.get(axis, (0, 0)) for axis in x.order]
     if any(n < 0 for n in pad):
-        cuts = [slice(f"-{a}" if a < 0 else None, b if b < 0 else None) for a, b in ends]
+        cuts = [slice(_negated(a) if a < 0 else None, b if b < 0 else None) for a, b in ends]
         code, ends = (
             f"({code})[{index_code(cuts)}]",
             [(a if a >= 0 else 0, b if b >= 0 else 0) for a, b in ends],
@@ -46,6 +46,10 @@ def pad(
         return x.then(code)
     how = ", mode='reflect'" if mode == "reflect" else f", constant_values={value}" * bool(value)
     return x.then(f"ops.pad({code}, [{', '.join(map(sequence, ends))}]{how})")
+
+
+def _negated(n: Any) -> Any:
+    return f"-{n}" if n.is_free else number(-n)
 
 
 def each_axis(setting: Any, rank: int) -> list[Any]:
