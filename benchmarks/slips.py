@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.measuring import show
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from mutations import all_slips, report_with, score, wrong_layers
+from mutations import REFERENCE, all_slips, report_with, score, wrong_layers
 
 GROUPS = 30
 
@@ -51,7 +51,7 @@ def summarize(measure, results, target):
 def main():
     with ProcessPoolExecutor(2, get_context("spawn"), use_one_core) as pool:
         alone = list(pool.map(scored, ([slip] for slip in all_slips())))
-        summarize("slips, each alone", alone, "layer 90%, line 80%")
+        summarize("slips in the port, each alone", alone, "layer 90%, line 80%")
         showing, rng = (
             [slip for slip, result in zip(all_slips(), alone, strict=True) if result],
             random.Random(0),
@@ -59,6 +59,8 @@ def main():
         drawn = (rng.sample(showing, 3 + index % 2) for index in range(4 * GROUPS))
         groups = [group for group in drawn if len({slip.line for slip in group}) == len(group)]
         summarize("three or four at once", pool.map(scored, groups[:GROUPS]), "found 90%")
+        in_torch = pool.map(scored, ([slip] for slip in all_slips(REFERENCE)))
+        summarize("in the torch side, each alone", in_torch, "layer 90%, line 80%")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,21 @@
-"""Slips planted in the source of examples/conformer_port.py, each an operator, number or name."""
+"""Slips planted in either source of the example Conformer, each an operator, number or name."""
 
 import ast
 import copy
-import linecache
+import re
 import types
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import torch
 from support import ROOT
 
 from examples import conformer
 from layerparity import check
 
-FILE = ROOT / "examples" / "conformer_port.py"
-SOURCE = FILE.read_text()
+REFERENCE, PORT = (ROOT / "examples" / name for name in ("conformer.py", "conformer_port.py"))
 OPERATORS = {
     ast.Add: (ast.Sub, ast.Mult),
     ast.Sub: (ast.Add,),
@@ -52,6 +53,7 @@ OWNERS = {
 class Slip:
     """`layers` are the right answers: the reference has one for each use of the class."""
 
+    file: Path
     line: int
     start: int
     end: int
@@ -59,11 +61,11 @@ class Slip:
     layers: tuple
 
     def __str__(self):
-        line = SOURCE.splitlines()[self.line - 1]
+        line = self.file.read_text().splitlines()[self.line - 1]
         return f"{self.line}: {line[: self.start].lstrip()}<{self.text}>{line[self.end :]}"
 
 
-def replacements(node):
+def replacements(node, source):
     def changed(**fields):
         other = copy.copy(node)
         vars(other).update(fields)
@@ -79,7 +81,9 @@ def replacements(node):
             yield from (changed(attr=other) for other in FUNCTIONS.get(name, ()))
         case ast.Name(id=name, ctx=ast.Load()):
             yield from NAMES.get(name, ())
-        case ast.Call(args=[only], func=ast.Attribute(value=ast.Name(id="ops" | "math"))):
+        case ast.Call(
+            args=[only], func=ast.Attribute(value=ast.Name(id="ops" | "math" | "F" | "torch"))
+        ):
             yield f"({ast.unparse(only)})"
         case ast.Constant(value=str(word)):
             yield from map(repr, WORDS.get(word, ()))
@@ -100,60 +104,64 @@ def replacements(node):
                     )
                     yield (
                         f"({swapped})"
-                        if ast.get_source_segment(SOURCE, node)[0] == "("
+                        if ast.get_source_segment(source, node)[0] == "("
                         else swapped
                     )
 
 
 @cache
-def all_slips():
-    slips = []
-    for owner in (node for node in ast.parse(SOURCE).body if isinstance(node, ast.ClassDef)):
+def all_slips(file=PORT):
+    slips, source = [], file.read_text()
+    for owner in (node for node in ast.parse(source).body if isinstance(node, ast.ClassDef)):
         for method in owner.body:
             for statement in method.body:
                 layers = OWNERS[owner.name]
                 if method.name == "__init__":
                     name = getattr(getattr(statement, "targets", [None])[0], "attr", None)
-                    if "layers." not in ast.unparse(statement):
+                    if not re.search(
+                        r"= (layers|nn)\.(?!Parameter|ModuleList)", ast.unparse(statement)
+                    ):
                         continue
                     # The reference applies its ReLUs in its own code, and the port in a layer.
                     own = layers * ("activation" in ast.unparse(statement))
                     layers = [*(f"{layer}.{name}".strip(".") for layer in layers), *own]
                 slips += [
-                    Slip(node.lineno, node.col_offset, node.end_col_offset, text, tuple(layers))
+                    Slip(file, node.lineno, node.col_offset, node.end_col_offset, text, (*layers,))
                     for node in ast.walk(statement)
-                    for text in replacements(node)
+                    for text in replacements(node, source)
                 ]
     return slips
 
 
-def port_with(slips):
-    lines = SOURCE.splitlines(keepends=True)
-    for slip in slips:
+def model_with(slips, file):
+    lines = file.read_text().splitlines(keepends=True)
+    for slip in (each for each in slips if each.file == file):
         line = lines[slip.line - 1]
         lines[slip.line - 1] = line[: slip.start] + slip.text + line[slip.end :]
-    module = types.ModuleType("examples.conformer_port")
+    module = types.ModuleType(f"examples.{file.stem}")
     module.__package__ = "examples"
-    exec(compile("".join(lines), FILE, "exec"), vars(module))
-    linecache.clearcache()
+    exec(compile("".join(lines), file, "exec"), vars(module))
     return module.Conformer()
 
 
 @cache
-def correct():
+def right_weights():
     from examples.conformer_port import pair
 
     reference, port, *_ = pair()
-    return reference, port.get_weights()
+    return reference.state_dict(), port.get_weights()
 
 
 def report_with(slips):
-    """None if the slips keep the port from running or being filled, or change nothing."""
-    reference, weights = correct()
+    """None if the slips keep a side from running or being filled, or change nothing."""
+    state, weights = right_weights()
     try:
-        port = port_with(slips)
+        reference, port = model_with(slips, REFERENCE).eval(), model_with(slips, PORT)
         for time in (39, 80):
-            port(np.ones((2, time, 20), "float32"), np.array([time, 9]))
+            arrays = np.ones((2, time, 20), "float32"), np.array([time, 9])
+            reference(*map(torch.from_numpy, arrays))
+            port(*arrays)
+        reference.load_state_dict(state)
         port.set_weights(weights)
     except Exception:
         return None
@@ -162,8 +170,8 @@ def report_with(slips):
 
 
 def score(slip, report):
-    """(found, at the right layer, on the port's very line)"""
-    on_line = [f for f in report.faults if f.port_source == f"{FILE}:{slip.line}"]
+    """(found, at the right layer, on its very line)"""
+    on_line = [f for f in report.faults if f"{slip.file}:{slip.line}" in (f.source, f.port_source)]
     in_layer = [f for f in report.faults if f.layer in slip.layers]
     return bool(on_line or in_layer), bool(in_layer), bool(on_line)
 
