@@ -45,6 +45,7 @@ def explain(branches: Branches) -> Finding:
         or _reordering(branches, cured)
         or _wiring(branches)
         or _factor(branches, cured)
+        or _lone_layers(branches)
         or cured
         or edges.padding(branches)
         or _bias(branches)
@@ -264,6 +265,24 @@ def _wiring(branches: Branches) -> Finding | None:
         f"feed the port's {described(branches[PORT], user)} {ours}, as the reference does",
         [b.region.user for b in branches],
     )
+
+
+def _lone_layers(branches: Branches) -> Finding | None:
+    """One side goes on from a value that the other first puts through layers with weights."""
+    for branch, idle in zip(branches, branches[::-1], strict=True):
+        region = branch.region
+        given = [value for value in region.entering() if value.varies]
+        begun = [value.node.call for value in given if value.node]  # Of those, only a part is here.
+        calls = (n.call for n in branch.computing if any(v.made_of for v in n.inputs))
+        paths = [call.path for call in calls if call and call.is_stock and call not in begun]
+        arrays = (array for value in given if (array := region.arrays[value]) is not None)
+        is_bypassed = (branch.other_content.is_like(Content(a, branch.tolerance)) for a in arrays)
+        if paths and idle.is_shared and not branch.is_shared and any(is_bypassed):
+            names = repr(paths[0]) + f" to {paths[-1]!r}" * (paths[-1] != paths[0])
+            evidence = f"the {branch.role} applies {names} here, and the {idle.role} does not"
+            fix = "port" if branch.side == REFERENCE else "leave out"
+            return Finding("operation", evidence, f"{fix} the {branch.role}'s {names}")
+    return None
 
 
 def _origin(branch: Branch) -> str:

@@ -202,7 +202,10 @@ def _own_place(branch: Branch, culprit: Node | None, other: Branch) -> Place | N
             if n.call and n.call.is_stock and any(v.made_of for v in n.inputs)
         }.values()
     )
-    if len({node.call for node in nodes}) == 1 or not weighted:
+    is_one_layer = len(weighted) == 1 and all(node.call and node.call.is_stock for node in nodes)
+    if other.is_shared and is_one_layer:
+        return Place(weighted[0].call, weighted[0])
+    if len({node.call for node in nodes}) == 1 or not weighted or other.is_shared:
         return Place(_common([node.call for node in nodes]), _most_telling(nodes))
     # Several layers here may be one there, as when a norm or an activation is fused in.
     is_one_there = (

@@ -19,7 +19,7 @@ from parity_core.graph.cuts import Cut, first_cuts, output_cut
 from parity_core.graph.healing import Healing
 from parity_core.graph.likeness import misfit, numbers
 from parity_core.graph.nodes import Graph, Node
-from parity_core.graph.stored import weight_cut
+from parity_core.graph.stored import is_past_a_skipped_layer, weight_cut
 from parity_core.parting import Parting
 from parity_core.rounding import Widened
 from parity_core.side import Mode
@@ -89,11 +89,15 @@ class ValueFaults:
             alignment = parting.alignment
             if not (alignment.lost or alignment.lost_fixed or alignment.failing_sinks):
                 return
-            if stored := weight_cut(alignment, parting.units):
+            stored = weight_cut(alignment, parting.units)
+            is_skip = stored is not None and any(
+                is_past_a_skipped_layer(pair, alignment, parting.units) for pair in stored[0]
+            )
+            if stored and not is_skip:
                 parting.apply(stored[1])
                 yield from (weights.located(parting, pair) for pair in stored[0])
                 continue
-            chosen = self._next_cut(parting)
+            chosen = self._next_cut(parting, is_skip)
             if chosen is None:
                 yield from _where_it_raised(parting)
                 return
@@ -125,7 +129,9 @@ class ValueFaults:
                 yield each
         self.notes.append(INCOMPLETE)
 
-    def _next_cut(self, parting: Parting) -> tuple[Cut, Branches, Finding | None] | None:
+    def _next_cut(
+        self, parting: Parting, is_skip: bool
+    ) -> tuple[Cut, Branches, Finding | None] | None:
         """A partial cut that is a mere factor may only be the two sides' order of applying it."""
 
         def examined(cut: Cut) -> tuple[Cut, Branches, Finding | None]:
@@ -141,7 +147,7 @@ class ValueFaults:
 
         scaled: tuple[Cut, float] | None = None
         chosen = None
-        for cut in first_cuts(parting.alignment):
+        for cut in first_cuts(parting.alignment, is_skip):
             factor = (
                 factor_between(Branch(parting, cut, PORT))
                 if cut.healing is Healing.PARTIAL

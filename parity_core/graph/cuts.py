@@ -17,6 +17,8 @@ from parity_core.graph.regions import Region, first_computing, region_of
 
 # A search looks this many weighted layers past the shared values, and then further.
 DEPTHS = (1, 3)
+# And this far, if a side is known to skip layers: they may be a whole block.
+SKIPPED_DEPTH = 12
 MOST_LAYOUTS, MOST_OPERANDS, MOST_TRIALS = 6, 120, 4000
 
 
@@ -49,27 +51,30 @@ def near(lost: Sequence[Node], depth: int) -> list[Node]:
     return [node for node in lost if len(passed[node] - own[node]) <= depth]
 
 
-def first_cuts(alignment: Alignment) -> Iterator[Cut]:
-    """Cuts in run order, up to the first that heals fully."""
+def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
+    """Cuts in run order, up to the first that heals fully. Past a skip, weights are no cause."""
     tried: set[tuple[Node, int, Value]] = set()
-    for depth in DEPTHS:
+    for depth in (*DEPTHS, *[SKIPPED_DEPTH] * is_skip):
         theirs = _operands(alignment, near(alignment.lost_fixed, depth))
+        theirs = {value: user for value, user in theirs.items() if not (is_skip and value.made_of)}
         trials = _trials(alignment, near(alignment.lost, depth), theirs, tried)
         for (node, slot), same_edge in groupby(
             islice(trials, MOST_TRIALS), lambda trial: trial[:2]
         ):
             healed = [
-                (result, value, order, _spread(alignment, node, slot, array))
+                (result, value, order, patches)
                 for _, _, value, array, order in same_edge
                 if (result := healing(alignment, Patches({(node.index, slot): array}), value))
+                for patches in _spreads(alignment, node, slot, array)
             ]
             if not healed:
                 continue
             # Values count as shared in any order, so a wrong layout may heal for a while too.
             healed.sort(key=lambda each: (-each[0], _depth(each[1]), not _is_plain(each[2])))
-            distinct: dict[bytes, tuple[Healing, Value, Array | None, Patches]] = {}
+            distinct: dict[object, tuple[Healing, Value, Array | None, Patches]] = {}
             for each in healed:
-                distinct.setdefault(next(iter(each[3].edges.values())).tobytes(), each)
+                edges = each[3].edges
+                distinct.setdefault((len(edges), edges[node.index, slot].tobytes()), each)
             rivals = list(distinct.values())
             if len(rivals) > 1:
                 rivals.sort(key=lambda each: alignment.lost_with(each[3]))
@@ -103,14 +108,18 @@ def output_cut(alignment: Alignment) -> Cut | None:
     return None
 
 
-def _spread(alignment: Alignment, node: Node, slot: int, array: Array) -> Patches:
-    """A wrong value is wrong for all that use it. A shared one is only in the wrong place."""
-    value = node.inputs[slot]
-    users = [node] if alignment.is_shared(value) or not value.node else value.users
+def _spreads(alignment: Alignment, node: Node, slot: int, array: Array) -> list[Patches]:
+    """A wrong value is wrong for all that use it. A shared one is only in the wrong place, unless
+    a step before all its uses is missing."""
+    value, here = node.inputs[slot], [(node.index, slot)]
+    is_shared = alignment.is_shared(value)
+    users = [user for user in value.users if not is_shared or user in alignment.lost]
     edges = [
         (user.index, at) for user in users for at, each in enumerate(user.inputs) if each is value
     ]
-    return Patches(dict.fromkeys(edges if users != [node] else [(node.index, slot)], array))
+    if users == [node] or not value.node:
+        return [Patches(dict.fromkeys(here, array))]
+    return [Patches(dict.fromkeys(each, array)) for each in [here] * is_shared + [edges]]
 
 
 def _operands(alignment: Alignment, nodes: Sequence[Node]) -> dict[Value, Node]:

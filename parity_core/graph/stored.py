@@ -90,6 +90,23 @@ def weight_cut(
     return None
 
 
+def is_past_a_skipped_layer(
+    pair: Counterparts, alignment: Alignment, units: tuple[Units, Units]
+) -> bool:
+    """One run has fewer layers like these, and its own here is one that the other runs later."""
+    graphs = alignment.driven, alignment.fixed
+    alike = [
+        {unit: node for unit, node in _used(graph.nodes, own).items() if _fit(unit, pair.units[0])}
+        for graph, own in zip(graphs, units, strict=True)
+    ]
+    short = int(len(alike[1]) < len(alike[0]))
+    return len(alike[0]) != len(alike[1]) and any(
+        not Counterparts((pair.units[short], unit), pair.nodes).differing
+        for unit, node in alike[1 - short].items()
+        if node.index > pair.nodes[1 - short].index
+    )
+
+
 def _used(nodes: Sequence[Node], units: Units) -> dict[Unit, Node]:
     found: dict[Unit, Node] = {}
     for node in nodes:

@@ -198,3 +198,19 @@ def test_no_layer_is_named_where_a_side_cannot_be_seen_into():
     reference = randomized(nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)))
     report = check(reference, lambda x: np.sort(x, 1) ** 2, X)
     assert (report.layer, report.cause) == (None, "unknown") and "aligned" in report.evidence
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_skipped_layer_is_not_blamed_on_the_weights_of_the_next(bias):
+    steps = (step for _ in range(4) for step in (nn.Linear(4, 4, bias), nn.Tanh()))
+    whole = randomized(nn.Sequential(*steps))
+    short = keras.Sequential([layers.Dense(4, "tanh", bias) for _ in range(3)])
+    short.build((None, None, 4))
+    short.set_weights([w for index in (0, 4, 6) for w in keras_weights(whole[index])])
+    (missing,), (extra,) = check(whole, short, X).faults, check(short, whole, X).faults
+    assert (missing.layer, missing.cause, missing.fix) == (
+        "2",
+        "operation",
+        "port the reference's '2'",
+    )
+    assert (extra.port_layer, extra.fix) == ("2", "leave out the port's '2'")
