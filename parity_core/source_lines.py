@@ -13,6 +13,7 @@ from types import CodeType, FrameType
 _OURS = str(Path(__file__).parent)
 _OUR_CALLERS = tuple(str(Path(_OURS).with_name(n)) for n in ("layerparity", "weight_transfer"))
 _FRAMEWORKS = {"torch", "tensorflow", "keras", "tf_keras", "numpy", "einops", "optree", "wrapt"}
+_INSTALLED = frozenset(("site-packages", "dist-packages"))
 _STANDARD = sysconfig.get_path("stdlib")
 
 
@@ -24,7 +25,7 @@ def is_users(code: CodeType) -> bool:
 def is_users_file(file: str) -> bool:
     """Model libraries such as transformers count as the user's: the model's code is there."""
     parts = PurePath(file).parts
-    for folder in ("site-packages", "dist-packages"):
+    for folder in _INSTALLED:
         if folder in parts[:-1]:
             package = parts[parts.index(folder) + 1]
             return package not in _FRAMEWORKS and not _is_ours(file)
@@ -37,13 +38,23 @@ def _is_ours(file: str) -> bool:
 
 def current_lines(outermost: CodeType) -> tuple[str, ...]:
     """The user's lines now running, innermost first, as far out as the function `outermost`."""
-    lines = []
+    frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_code is not outermost:
         if is_users(frame.f_code):
-            lines.append(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+            if frames and _is_a_library_helper(frames[-1].f_code, frame.f_code):
+                frames.pop()
+            frames.append(frame)
         frame = frame.f_back
-    return tuple(lines)
+    return tuple(f"{each.f_code.co_filename}:{each.f_lineno}" for each in frames)
+
+
+@lru_cache(maxsize=4096)
+def _is_a_library_helper(code: CodeType, caller: CodeType) -> bool:
+    """A function that an installed library shares among its models is like a framework's."""
+    is_installed = not _INSTALLED.isdisjoint(PurePath(code.co_filename).parts)
+    is_shared = code.co_filename != caller.co_filename and code.co_varnames[:1] != ("self",)
+    return is_installed and is_shared
 
 
 def constructor_line(owner: object, attribute: str, made: str, index: int = 0) -> str | None:

@@ -211,6 +211,12 @@ def _reordering(branches: Branches, cured: Finding | None) -> Finding | None:
         f"the same values arrive in another order, which the reference makes with {ours} and the "
         f"port with {theirs}; in one order the two agree"
     )
+    if not any(culprits):
+        evidence = (
+            f"the same values reach {described(port, user)} in another order"
+            if (user := port.region.user)
+            else "the same values are returned in another order"
+        )
     fix = (
         cured.fix
         if cured

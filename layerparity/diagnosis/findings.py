@@ -18,7 +18,7 @@ from parity_core.pair import ROLES
 from parity_core.parting import Parting
 
 REFERENCE, PORT = 0, 1
-_MASKED = -5e3
+MASKED = -5e3
 
 
 class Branch:
@@ -59,7 +59,7 @@ class Branch:
             return np.inf
         if self.wanted is not None and result.shape == self.wanted.shape:
             if self._masks_differently:  # As with -inf against -1e9, which comes to the same.
-                return misfit(np.maximum(result, _MASKED), np.maximum(self.wanted, _MASKED))
+                return misfit(np.maximum(result, MASKED), np.maximum(self.wanted, MASKED))
             real = ... if self._real is None else self._real
             return misfit(result[real], self.wanted[real], self._typical)
         is_like = self.other_content.is_like(Content(result, self.tolerance))
@@ -72,7 +72,7 @@ class Branch:
     @cached_property
     def _masks_differently(self) -> bool:
         both = (self.region.array, self.wanted)
-        masks = [each < _MASKED for each in both if each is not None and is_float(each)]
+        masks = [each < MASKED for each in both if each is not None and is_float(each)]
         return (
             len(masks) == 2 and all(map(np.any, masks)) and not np.array_equal(masks[0], masks[1])
         )

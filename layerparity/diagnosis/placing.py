@@ -79,6 +79,8 @@ def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
     if finding.cause == "wiring":  # What a stock layer is fed is up to its caller.
         places = [_fed_from(place, branch) for place, branch in zip(places, branches, strict=True)]
     ours, theirs = (place or Place(None, None, is_known=False) for place in places)
+    if finding.cause == "flatten-order" and not finding.confirmed:  # It began somewhere before.
+        ours, theirs = (replace(place, is_known=False) for place in (ours, theirs))
     if not finding.confirmed and not (ours.is_known and theirs.is_known):
         is_narrow = ours.is_known and branches[PORT].is_closed and ours.call and ours.call.is_stock
         if not is_narrow:
@@ -192,7 +194,7 @@ def _own_place(branch: Branch, culprit: Node | None, other: Branch) -> Place | N
     )
     if branch.is_closed or is_outside:
         return Place(None, None, is_known=False)
-    if not nodes:
+    if not nodes or (branch.is_shared and other.computing and not branch.computing):
         user = branch.region.user
         return Place(user.call, user) if user and branch.region.result.made_of else None
     weighted = list(
@@ -235,6 +237,7 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
         return Place(None, None, is_known=is_seen and not parting.pair.sides[side].layers())
     if twin := _of_the_same_kind(branches[side], branches[1 - side], other):
         return twin
+    makers = [value.node for value in region.entering() if value.node and value.varies]
     ends = [n.call for n in nearby] + [None] * (region.user is None or region.result.node is None)
     outermost = next((n.call.lineage()[0] for n in nearby if n.call), None)
     is_whole = outermost and outermost.path == parting.pair.sides[side].own_name
@@ -247,9 +250,14 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
     if target:
         shared = _classes(parting) | dict.fromkeys((b.region.result for b in branches), -1)
         wanted = _shared_within(parting, 1 - side, target, shared)
+        if (
+            wanted <= {-1} and target.parent and not branches[side].computing
+        ):  # All of it is lacking.
+            target = target.parent
+            wanted = _shared_within(parting, 1 - side, target, shared)
         candidates = {
             c
-            for node in (*nearby, *region.own)
+            for node in (*nearby, *region.own, *makers)
             if node.call
             for c in node.call.lineage()
             if c.is_stock <= target.is_stock
@@ -268,11 +276,11 @@ def _opposite(parting: Parting, branches: Branches, side: int, other: Place | No
                 for n in parting.graphs[side].nodes
                 if n.call is best and n.computes and n.outputs and not n.outputs[0].is_signal
             ]
-        call = best if best and likeness(best)[0] > 0.5 else call
+        call = best if best and likeness(best)[0] >= 0.5 else call
     # What is missing belongs on the line that makes the value, or on the one that takes it.
     taker = branches[1 - side].region.user
     is_inline = other and other.node and taker and Place(other.call, taker).line == other.line
-    ordered = [*(nearby[::-1] if is_inline else nearby), *region.own]
+    ordered = [*(nearby[::-1] if is_inline else nearby), *region.own, *makers]
     inside = [n for n in ordered if call is None or (n.call and call in n.call.lineage())]
     own = [n for n in branches[side].computing if n.call is call]
     return Place(call, _most_telling(own) if own else next(iter(inside), nearby[0]))

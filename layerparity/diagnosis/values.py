@@ -9,7 +9,15 @@ from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
 from layerparity.diagnosis.explaining import explain, factor_between, scalars_in
 from layerparity.diagnosis.figures import LayerTree
-from layerparity.diagnosis.findings import PORT, REFERENCE, Branch, Branches, Finding, Located
+from layerparity.diagnosis.findings import (
+    MASKED,
+    PORT,
+    REFERENCE,
+    Branch,
+    Branches,
+    Finding,
+    Located,
+)
 from layerparity.diagnosis.placing import located, located_at
 from layerparity.report import Fault
 from layerparity.search.trials import Outcome, Trials
@@ -180,11 +188,19 @@ class ValueFaults:
             return True
         before = [(sink, alignment.array(sink.driven)) for sink in alignment.failing_sinks]
         parting.apply(cut.patches)
-        if not is_padded or parting.alignment is not alignment:
+        # Masks of -1e9 and of -inf differ, and mostly come to the same.
+        is_mask = all(
+            each.array.dtype.kind == "f"
+            and each.array.min(initial=0) < MASKED
+            and not each.result.is_signal
+            for each in (cut.driven, cut.fixed)
+        )
+        if not (is_padded or is_mask) or parting.alignment is not alignment:
             return True
+        least = parting.tolerance**0.5 if is_mask else parting.tolerance
         for sink, old in before:
             new, real = alignment.array(sink.driven), ... if sink.real is None else sink.real
-            if old is None or new is None or misfit(old[real], new[real]) > parting.tolerance:
+            if old is None or new is None or misfit(old[real], new[real]) > least:
                 return True
         return False
 

@@ -97,13 +97,13 @@ class Alignment:
                         changed.add(value)
         self._find_lost()
 
-    def lost_with(self, patches: Patches) -> int:
-        """How many nodes would still be lost with these patches."""
+    def lost_with(self, patches: Patches) -> tuple[int, int]:
+        """How many nodes would still be lost with these patches, and how many outputs fail."""
         trial = copy.copy(self)
         trial._now, trial.twins = dict(self._now), dict(self.twins)
         trial.patches = Patches(dict(self.patches.edges), dict(self.patches.weights))
         trial.apply(patches)
-        return len(trial.lost)
+        return len(trial.lost), len(trial.failing_sinks)
 
     def is_shared(self, value: Value) -> bool:
         """Of a value of either run."""

@@ -39,13 +39,15 @@ def healing(alignment: Alignment, patches: Patches, source: Value | None = None)
     history: dict[Value, tuple[bool, int]] = {}
     sinks = alignment.failing_sinks
     best, budget, done = Healing.NONE, REACH, set()
+    # A norm is blind to much of a sum, as in `x + x` or `x + 1`. So the sum itself must agree.
+    starts_at_a_join = any(_is_a_join(nodes[index]) for index, _ in patches.edges)
     while waiting and budget:
         node = nodes[heapq.heappop(waiting)]
         if node in done or (node not in lost and any(v.varies for v in node.inputs)):
             continue
         done.add(node)
         has_met, since = _history_of(node, history)
-        if since > REACH_PAST_WEIGHTS:
+        if since > REACH_PAST_WEIGHTS or (since and starts_at_a_join and not best):
             continue
         budget -= node.computes
         operands = alignment.operands(node, trial)
@@ -79,6 +81,12 @@ def healing(alignment: Alignment, patches: Patches, source: Value | None = None)
                 for user in value.users:
                     heapq.heappush(waiting, user.index)
     return best
+
+
+def _is_a_join(node: Node) -> bool:
+    """Of two signals, element by element, as where a residual is added."""
+    shapes = [value.array.shape for _, value in node.data if value.varies and value.is_signal]
+    return node.computes and shapes == [output.array.shape for output in node.outputs] * 2
 
 
 def _was_idle(alignment: Alignment, node: Node) -> bool:

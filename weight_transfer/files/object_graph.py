@@ -4,8 +4,10 @@ TensorFlow keys a variable by the shortest path to it. That often runs through a
 optimizer's or a SavedModel's `variables`, though a layer holds the same variable by name.
 """
 
-from collections import Counter, deque
+from collections import deque
 from typing import Any
+
+import numpy as np
 
 from weight_transfer.errors import CheckpointError
 
@@ -30,7 +32,8 @@ def variable_names(reader: Any) -> dict[str, str]:
     if all(map(_in_list, names.values())):
         # Counters and seeds may share a name: they are no weights.
         types = reader.get_variable_to_dtype_map()
-        return names | _distinct({k: n for k, n in own_names.items() if types[k].is_floating})
+        floats = {key: name for key, name in own_names.items() if types[key].is_floating}
+        return names | _distinct(floats, reader)
     # Keras 3 keeps a kernel in a private attribute, behind a property of the usual name.
     taken = set(names.values())
     for key, name in names.items():
@@ -60,13 +63,16 @@ def _attribute_paths(nodes: Any) -> dict[int, str]:
     return named
 
 
-def _distinct(own_names: dict[str, str]) -> dict[str, str]:
-    """With no layers in the graph, only the names that the variables were made with are left."""
-    for name, count in Counter(own_names.values()).items():
-        if count > 1:
+def _distinct(own_names: dict[str, str], reader: Any) -> dict[str, str]:
+    """With no layers in the graph, only the names that the variables were made with are left.
+    Keras 3.12 exports each variable twice."""
+    firsts: dict[str, str] = {}
+    for key, name in own_names.items():
+        first = firsts.setdefault(name, key)
+        if first != key and not np.array_equal(reader.get_tensor(first), reader.get_tensor(key)):
             raise CheckpointError(
-                f"its object graph lists the variables without their layers, and calls {count} of "
-                f"them {name!r}, so they cannot be told apart; save the model with save_weights "
-                "or tf.train.Checkpoint"
+                "its object graph lists the variables without their layers, and calls "
+                f"{[*own_names.values()].count(name)} of them {name!r}, so they cannot be told "
+                "apart; save the model with save_weights or tf.train.Checkpoint"
             )
     return own_names

@@ -214,3 +214,16 @@ def test_a_skipped_layer_is_not_blamed_on_the_weights_of_the_next(bias):
         "port the reference's '2'",
     )
     assert (extra.port_layer, extra.fix) == ("2", "leave out the port's '2'")
+
+
+def test_a_lost_residual_before_a_norm_is_one_fault():
+    """The norm is blind to offset and scale, so much else would seem to mend it."""
+    dense, norm = layers.Dense(4), layers.LayerNormalization(epsilon=1e-12)
+    inner = nn.Linear(4, 4)
+    block = Applying(lambda x: x + inner(x))
+    block.inner = inner
+    reference = randomized(nn.Sequential(block, nn.LayerNorm(4, 1e-12)))
+    port = keras.Sequential([keras.Input((None, 4)), dense, norm])
+    port.set_weights([*keras_weights(inner), *keras_weights(reference[1])])
+    (fault,) = check(reference, port, X).faults
+    assert (fault.layer, fault.cause) == ("0", "operation") and "add" in fault.fix
