@@ -90,6 +90,8 @@ class Knob:
 
 
 def knobs_of(node: Node, operands: Sequence[Array | None]) -> Iterator[Knob]:
+    if node.name.startswith("_"):  # Such as torch's _weight_norm, which trusts its arguments.
+        return
     signature = node.signature()
     rank = max((value.array.ndim for _, value in node.data), default=0)
     for name, value in signature.arguments.items():

@@ -8,7 +8,7 @@ from itertools import groupby, islice, permutations
 import numpy as np
 
 from parity_core.arrays import Array, sample_of
-from parity_core.graph.alignment import Alignment, Patches
+from parity_core.graph.alignment import Alignment, Edge, Patches
 from parity_core.graph.healing import Healing, healing
 from parity_core.graph.layouts import layouts
 from parity_core.graph.likeness import Content, misfit
@@ -64,8 +64,9 @@ def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
             healed = [
                 (result, value, order, patches)
                 for _, _, value, array, order in same_edge
-                if (result := healing(alignment, Patches({(node.index, slot): array}), value))
-                for patches in _spreads(alignment, node, slot, array)
+                for spreads in [_spreads(alignment, node, slot, array)]
+                if (result := _healing_at(alignment, (node.index, slot), spreads[-1], value))
+                for patches in spreads
             ]
             if not healed:
                 continue
@@ -84,6 +85,12 @@ def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
             yield Cut(ours, fixed, order, patches, result)
             if result is Healing.FULL:
                 return
+
+
+def _healing_at(alignment: Alignment, edge: Edge, spread: Patches, source: Value) -> Healing:
+    """One use may not be enough, as where a norm is written out and reads its input twice."""
+    alone = healing(alignment, Patches({edge: spread.edges[edge]}), source)
+    return alone or (healing(alignment, spread, source) if len(spread.edges) > 1 else alone)
 
 
 def _depth(value: Value) -> int:

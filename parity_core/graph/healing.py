@@ -40,14 +40,17 @@ def healing(alignment: Alignment, patches: Patches, source: Value | None = None)
     sinks = alignment.failing_sinks
     best, budget, done = Healing.NONE, REACH, set()
     # A norm is blind to much of a sum, as in `x + x` or `x + 1`. So the sum itself must agree.
-    starts_at_a_join = any(_is_a_join(nodes[index]) for index, _ in patches.edges)
+    starts_at_a_join = {_is_a_join(nodes[index]) for index, _ in patches.edges} == {True}
     while waiting and budget:
         node = nodes[heapq.heappop(waiting)]
         if node in done or (node not in lost and any(v.varies for v in node.inputs)):
             continue
         done.add(node)
         has_met, since = _history_of(node, history)
-        if since > REACH_PAST_WEIGHTS or (since and starts_at_a_join and not best):
+        reduces = node.computes and any(
+            v.array.size < node.inputs[0].array.size for v in node.outputs
+        )
+        if since > REACH_PAST_WEIGHTS or (starts_at_a_join and not best and (since or reduces)):
             continue
         budget -= node.computes
         operands = alignment.operands(node, trial)

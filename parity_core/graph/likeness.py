@@ -90,7 +90,9 @@ class Content:
             return False
         if self.tolerance > SORTABLE:
             return self.laid_as(other) is not None
-        return misfit(other.in_order, self.in_order, self.typical) <= self.tolerance
+        # A bare mask's typical value is huge, and beside it any scores would vanish.
+        typical = min(self.typical, other.typical or self.typical)
+        return misfit(other.in_order, self.in_order, typical) <= self.tolerance
 
     def found_in(self, other: "Content") -> Array:
         """For each element, whether `other` has its value anywhere."""

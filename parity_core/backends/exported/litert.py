@@ -158,6 +158,10 @@ class _Runner:
 
     def __call__(self, feed: Arrays) -> dict[str, Array]:
         given = {n: _stored(x, d) for (n, d), x in zip(self.inputs.items(), feed, strict=True)}
+        for name, x in given.items():  # It would resize a fixed axis, and may not notice.
+            sizes = self.inputs[name]["shape_signature"].tolist()
+            if any(size not in (-1, n) for size, n in zip(sizes, x.shape, strict=True)):
+                raise ValueError(f"{name} takes the shape {sizes}, and not {list(x.shape)}")
         results = self._signature(**given) if self._signature else self._invoke(given)
         return {name: _real(results[name], details) for name, details in self.outputs.items()}
 

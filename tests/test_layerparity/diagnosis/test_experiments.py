@@ -14,6 +14,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from layerparity import Input, check
+from layerparity.diagnosis.knobs import knobs_of
+from parity_core.backends import side_for
 
 X = Input(batch=(1, 2), time=(2, 20), features=4)
 
@@ -227,3 +229,24 @@ def test_a_lost_residual_before_a_norm_is_one_fault():
     port.set_weights([*keras_weights(inner), *keras_weights(reference[1])])
     (fault,) = check(reference, port, X).faults
     assert (fault.layer, fault.cause) == ("0", "operation") and "add" in fault.fix
+
+
+def test_no_argument_of_weight_norm_is_varied():
+    """With another `dim`, torch writes past the end of an array."""
+    conv = nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 2), dim=2)
+    node = side_for(conv).trace([np.ones((1, 2, 4), "f")]).nodes[0]
+    assert node.name == "_weight_norm" and not [*knobs_of(node, [v.array for v in node.inputs])]
+
+
+def test_masks_that_come_to_the_same_are_no_fault_beside_a_real_one():
+    def reference(x):
+        hidden = torch.full((x.size(1), x.size(1)), torch.finfo(x.dtype).min).triu(1)
+        x = x.tanh()
+        return (x @ x.mT + hidden).softmax(-1) @ x
+
+    def port(x):
+        hidden = (1 - tf.linalg.band_part(tf.ones((x.shape[1], x.shape[1])), -1, 0)) * -1e9
+        x = tf.sigmoid(x)
+        return tf.nn.softmax(tf.matmul(x, x, transpose_b=True) + hidden) @ x
+
+    assert [fault.cause for fault in check(reference, port, X).faults] == ["activation"]
