@@ -38,7 +38,8 @@ def main():
         source, out = Path(folder, "weights.safetensors"), Path(folder, "out.safetensors")
         for unrelated in (700, 7000):
             write_like_parakeet(source, unrelated)
-            convert = ("convert", source, out, "--features=80", "--no-verify", "--force")
+            options = ("--preset=parakeet", "--features=80", "--no-verify", "--force")
+            convert = ("convert", source, out, *options)
             for arguments in (("inspect", source), convert):
                 (taken,) = medians(partial(layerparity, *arguments), repeats=5, warm_ups=1)
                 measure = f"{arguments[0]}, {source.stat().st_size / 1e9:.1f} GB of safetensors"

@@ -50,15 +50,16 @@ class StatisticsCheck:
         self.matches += [Match(f"{_name(b)} in the port", (None, b)) for b in theirs]
 
     def gaps(self, arrays: Arrays) -> list[Gap]:
-        gaps = self._gaps(arrays, biased=False)
+        gaps = self._gaps(arrays, biased=self.needed_bias)
         conventions = (
             {s.layer.stores_unbiased_variance for s in m.sides if s} for m in self.matches
         )
         if not worst(gaps).ok and any(len(each) > 1 for each in conventions):
             # torch stores an unbiased variance and Keras 3 a biased one, and neither has a switch.
-            again = self._gaps(arrays, biased=True)
-            self.needed_bias |= worst(again).ok
-            return [new if new.ok else old for old, new in zip(gaps, again, strict=True)]
+            again = self._gaps(arrays, biased=not self.needed_bias)  # Only the order is learned.
+            plain, biased = (again, gaps) if self.needed_bias else (gaps, again)
+            self.needed_bias |= worst(biased).ok
+            return [new if new.ok else old for old, new in zip(plain, biased, strict=True)]
         return gaps
 
     def _gaps(self, arrays: Arrays, biased: bool) -> list[Gap]:

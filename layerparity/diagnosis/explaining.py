@@ -90,7 +90,9 @@ def _stored(branches: Branches, cured: Finding | None) -> Finding | None:
     ours, theirs = branches[REFERENCE].region.array, branches[REFERENCE].wanted
     names = [" and ".join(w.name for w in result.made_of[:2]) or "constant" for result in results]
     is_weight = any(result.made_of for result in results)
-    cause: Cause = "weights" if is_weight else "constant"
+    is_trained = any(weight.is_trainable for result in results for weight in result.made_of)
+    is_table = any(branch.computing for branch in branches) and not is_trained
+    cause: Cause = "weights" if is_weight and not is_table else "constant"
     if cured:
         return replace(
             cured, cause=cause if cured.cause in ("operation", "scale", "setting") else cured.cause

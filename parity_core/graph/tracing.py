@@ -1,6 +1,8 @@
 """Recording a live run as a graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -110,9 +112,21 @@ def _replay(
         is_own_kernel = value.weight and array is value.array and array.ndim > 1
         operands.append(tensor if is_own_kernel else convert.to_tensor(array, tensor))
     try:
-        results = (
-            operation.widened(operands, WHOLE_RUN) if wide else operation.run(operands, changes)
-        )
+        with _unlogged():
+            results = (
+                operation.widened(operands, WHOLE_RUN) if wide else operation.run(operands, changes)
+            )
     except Exception as error:  # Each framework has its own kinds.
         raise model_error(error) from error
     return [convert.to_numpy(result, copy=False) for result in results]
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Many experiments fail, and TensorFlow's C++ would write each failure to descriptor 2."""
+    with open(os.devnull, "w") as nowhere, os.fdopen(os.dup(2), "w") as screen:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(screen.fileno(), 2)
