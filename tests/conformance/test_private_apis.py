@@ -2,6 +2,7 @@
 
 import warnings
 
+import einops
 import keras
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from torch import nn
 from layerparity.checks.dropout import NoDropout
 from parity_core.backends import side_for
 from parity_core.backends.hypothesis_seeds import without_local_constants
+from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks, version_of
 from parity_core.errors import TooFewValues
 from parity_core.side import Mode
 
@@ -93,3 +95,23 @@ def test_hypothesis_asks_which_modules_are_local():
     assert providers.is_local_module_file(__file__.replace("tests", "src").replace("test_", ""))
     with without_local_constants():
         assert not providers.is_local_module_file("/project/module.py")
+
+
+def test_torch_can_be_told_that_it_is_exporting():
+    with as_if_exporting():
+        assert torch.compiler.is_compiling()
+    assert not torch.compiler.is_compiling()
+
+
+def test_einops_can_be_kept_from_its_cache():
+    with as_if_exporting():
+        before = einops.einops._reconstruct_from_shape
+    assert before is einops.einops._reconstruct_from_shape.__wrapped__
+
+
+def test_torch_counts_writes_and_lists_hooks():
+    x, module = torch.ones(2), nn.Tanh()
+    assert (version_of(x), has_hooks(module)) == (0, False)
+    x[:1].zero_()
+    module.register_forward_pre_hook(print)
+    assert (version_of(x), has_hooks(module)) == (1, True)
