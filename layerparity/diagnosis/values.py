@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
 from layerparity.diagnosis.explaining import explain, factor_between, scalars_in
@@ -25,7 +23,7 @@ from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
 from parity_core.graph.cuts import Cut, first_cuts, output_cut
 from parity_core.graph.healing import Healing
-from parity_core.graph.likeness import misfit, numbers
+from parity_core.graph.likeness import collapsed, misfit, numbers
 from parity_core.graph.nodes import Graph, Node
 from parity_core.graph.stored import is_past_a_skipped_layer, weight_cut
 from parity_core.parting import Parting
@@ -111,13 +109,12 @@ class ValueFaults:
                 return
             cut, branches, finding = chosen
             matters = self._move_past(parting, cut, is_padded)
-            # Past a fault that masks everything, values are uniform, and any two look alike.
-            is_blank = count and any(
-                np.ptp(numbers(b.region.array)) == 0
-                for b in branches
-                if b.region.result.is_signal and b.region.array.size > 2
-            )
-            if finding is None or not matters or is_blank:
+            if finding is None or not matters:
+                continue
+            # Past a fault that masks everything, any two values look alike. If a mask is at
+            # fault, a padded case shows more.
+            may_wait = self.trials.space.lengths and not (is_padded or _blames_a_mask(finding))
+            if any(_is_blank(b) and (count or (may_wait and _masks(b))) for b in branches):
                 continue
             each = located(parting, branches, finding)
             told = replace(finding, evidence=each.fault.evidence, fix=each.fault.fix or "")
@@ -232,6 +229,24 @@ class ValueFaults:
                 fix=f"{rule}: {finding.fix}",
             )
         return finding
+
+
+def _is_blank(branch: Branch) -> bool:
+    """Whether a signal is uniform, or has only a value for each channel left."""
+    result, array = branch.region.result, numbers(branch.region.array)
+    if not result.is_signal or array.size <= 2:
+        return False
+    core = collapsed(array, branch.tolerance)
+    return core.size == 1 or (result.varies and core.squeeze().ndim < 2 < array.squeeze().ndim)
+
+
+def _blames_a_mask(finding: Finding) -> bool:
+    return any(node and not node.outputs[0].is_signal for node in finding.culprits)
+
+
+def _masks(branch: Branch) -> bool:
+    given = (value for node in branch.computing for value in node.inputs)
+    return any(value.varies and not value.is_signal for value in given)
 
 
 def _key(branch: Branch, node: Node) -> object:

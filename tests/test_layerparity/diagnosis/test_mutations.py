@@ -1,7 +1,7 @@
 """Slips in the hand-written Conformer. `nox -s bench -- slips` gives the rate over all of them."""
 
 import pytest
-from mutations import all_slips, report_with, score, wrong_layers
+from mutations import REFERENCE, all_slips, report_with, score, wrong_layers
 
 
 def slip(words):
@@ -33,3 +33,10 @@ def test_each_slip_is_one_fault_on_its_line(slips):
     causes = {fault.port_source.rpartition(":")[2]: fault.cause for fault in report.faults}
     assert all(cause in (None, causes[str(each.line)]) for each, cause in planted.items())
     assert any(fault.also_in for fault in report.faults)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_mask_that_hides_everything_is_not_blamed_on_its_users():
+    (planted,) = (each for each in all_slips(REFERENCE) if "arange(time) > " in str(each))
+    report = report_with([planted])
+    assert all(score(planted, report)) and len(report.faults) == 1, str(report)
