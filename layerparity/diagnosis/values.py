@@ -241,7 +241,8 @@ def _is_blank(branch: Branch) -> bool:
 
 
 def _blames_a_mask(finding: Finding) -> bool:
-    return any(node and not node.outputs[0].is_signal for node in finding.culprits)
+    results = (value for node in finding.culprits if node for value in node.outputs[:1])
+    return any(not value.is_signal for value in results)
 
 
 def _masks(branch: Branch) -> bool:

@@ -61,8 +61,9 @@ def short(settings: Sequence[Any]) -> str:
     return f"{settings[0]}" if len(set(settings)) == 1 else sequence(settings)
 
 
-def _padded(op: Context, x: Tensor, padding: Sequence[Any]) -> str:
-    return pad(op, x, [n for each in reversed(padding) for n in (each, each)]).code
+def _at_both_ends(padding: Sequence[Any]) -> list[Any]:
+    """As `pad` takes it: the last axis first."""
+    return [n for each in reversed(padding) for n in (each, each)]
 
 
 @operation("conv1d conv2d conv3d")
@@ -86,7 +87,7 @@ def _conv(
     settings = f"{short(steps) if can_stride else 1}, dilation_rate={short(gaps)}"
     if isinstance(padding, str):
         padding, settings = 0, f"{settings}, padding={padding!r}"
-    given = _padded(op, x, each_axis(padding, rank))
+    given = pad(op, x, _at_both_ends(each_axis(padding, rank))).code
     if is_depthwise:
         kernel = weight.laid((*range(2, weight.rank), 0, 1))
         code = f"ops.depthwise_conv({given}, {kernel}, {settings})"
@@ -147,7 +148,7 @@ def _window_of(
         if tuple(size) != x.shape[2:] or any(ends):
             raise NoRule("with a window that varies, but is not the whole input")
         return None, [], []
-    asked = [n for end in ends[::-1] for n in (end, end)]
+    asked = _at_both_ends(ends)
     return f"{short(size)}, {short(steps)}", asked, [n for end in more[::-1] for n in (0, end)]
 
 
