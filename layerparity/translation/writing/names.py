@@ -9,7 +9,8 @@ from itertools import count
 RESERVED = frozenset(
     """keras layers ops np math Path self kwargs training load example l O I min max int float zip
     range super group require flatten tile triangle assigned windows attention_weights resized
-    binned_mean PaddedEmbedding ValueError""".split()
+    root weight_norm flat_places put scattered nearest binned_mean PaddedEmbedding
+    ValueError""".split()
 )
 
 

@@ -1,5 +1,6 @@
 """What `translate` writes, and what it refuses."""
 
+import ast
 import runpy
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from layerparity import TranslationError, assert_parity, translate
 from layerparity.cli import main
 from layerparity.translation.draft import Draft
 from layerparity.translation.writing import formatted
+from layerparity.translation.writing.names import RESERVED
 from parity_core.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -161,6 +163,11 @@ def test_names_and_strings_stay_data(tmp_path):
     module.input = nn.Linear(8, 8)
     assert translate(module, FRAMES, to=tmp_path, examples=0).ok
     assert list(loaded(tmp_path)(normal(1, 2, 8))) == [attack]
+
+
+def test_no_variable_can_hide_a_helper():
+    tree = ast.parse((ROOT / "layerparity/translation/writing/helpers.py").read_text())
+    assert {node.name for node in tree.body if hasattr(node, "name")} - RESERVED == set()
 
 
 def test_the_command(tmp_path, monkeypatch, capfd):
