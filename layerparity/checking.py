@@ -17,14 +17,17 @@ from layerparity.search.trials import Options, Outcome, Trials
 from layerparity.verdicts import report_on
 from layerparity.views.progress import case_progress
 from parity_core.backends import side_for
+from parity_core.backends.generators import generators_kept
 from parity_core.pair import Pair
 from parity_core.side import Side
 from parity_core.space import Case, Space
+from parity_core.undoing import exclusive, undone_by
 
 # Enough to see which sizes fail. The search ends there.
 MOST_FAILURES = 6
 
 
+@exclusive
 def check(
     reference: Any,
     port: Any,
@@ -37,6 +40,7 @@ def check(
     training: bool = False,
     output_axes: Sequence[int] | None = None,
     exact_inputs: bool = False,
+    signature: str | None = None,
 ) -> Report:
     """Search `inputs` for a case where the two differ, and say where and why they do.
 
@@ -45,14 +49,16 @@ def check(
     an array or a tuple of arrays. `examples` is the number of random cases after the planned ones.
     `tolerance` replaces the noise rule by an absolute bound. `output_axes` transposes the port's
     outputs of that rank into the reference's order. With `exact_inputs`, the models get no values
-    but those of the cases. Both models are left as they were found.
+    but those of the cases. `signature` names the one to check of a SavedModel or a LiteRT file.
+    Both models are left as they were found.
     """
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be a finite number of at least 0, got {tolerance}")
     if output_axes and sorted(output_axes) != list(range(len(output_axes))):
         raise ValueError(f"output_axes must list each axis once, from 0; got {output_axes}")
     with ExitStack() as undo:
-        sides, space = _opened(undo, (reference, port), inputs, training)
+        undo.enter_context(generators_kept())
+        sides, space = _opened(undo, (reference, port), inputs, training, signature)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         space.dtype = min((side.dtype for side in sides), key=lambda dtype: dtype.itemsize)
         plan = partial(_planned, space, samples, examples, seed)
@@ -83,7 +89,11 @@ def assert_parity(reference: Any, port: Any, *inputs: Any, **options: Any) -> Re
 
 
 def _opened(
-    undo: ExitStack, models: Sequence[Any], inputs: Sequence[Any], training: bool
+    undo: ExitStack,
+    models: Sequence[Any],
+    inputs: Sequence[Any],
+    training: bool,
+    signature: str | None,
 ) -> tuple[list[Side], Space]:
     recordings = {i: opened(model, inputs) for i, model in enumerate(models) if is_recording(model)}
     if recordings and training:
@@ -91,13 +101,19 @@ def _opened(
     space = next(iter(recordings.values()))[1] if recordings else Space(inputs)
     sides: list[Side] = []
     for index, (model, convention) in enumerate(zip(models, space.conventions(), strict=True)):
-        if isinstance(model, str | Path) and Path(model).suffix == ".keras":
+        if isinstance(model, str | Path) and Path(model).suffix.lower() == ".keras":
             import impl_tf  # noqa: F401  Registers our own layer with Keras.
+        convention.signature = signature
         is_live = index not in recordings
         sides.append(
             side_for(model, convention, training or None) if is_live else recordings[index][0]
         )
-        undo.callback(sides[-1].close)
+        undo.enter_context(undone_by(sides[-1].close))
+    if signature is not None and not any(side.signatures[:1] == [signature] for side in sides):
+        raise ValueError(
+            f"neither side is a SavedModel or LiteRT file with the signature {signature!r}; "
+            "leave it out"
+        )
     return sides, space
 
 
@@ -106,7 +122,12 @@ def _planned(space: Space, samples: Any, examples: int, seed: int) -> list[Case]
         return cases_for(space, samples, examples, seed)
     if len(samples):
         raise ValueError("a recording answers only its own cases; give the samples to record")
-    return space.cases
+    if not (cases := list(filter(space.suits_calibration, space.cases))):
+        raise ValueError(
+            "the recorded inputs lie outside the range that the file is calibrated for; record "
+            "again with .within() or with real samples"
+        )
+    return cases
 
 
 def _search(trials: Trials, cases: list[Case], seed: int) -> list[Outcome]:

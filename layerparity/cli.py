@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import typer
 
@@ -16,7 +17,7 @@ from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
 from layerparity.commands.translate import translate
 from layerparity.report import EXIT_STATUS
 from layerparity.views.text import printable
-from weight_transfer.stopping import stopping_on_signals
+from weight_transfer.stopping import stopping_on_signals, temporary_files_gathered
 
 
 class _Finished(Exception):
@@ -48,7 +49,10 @@ for command in (convert, inspect, presets):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        with stopping_on_signals(is_whole_process=arguments is None):
+        with ExitStack() as undo:
+            undo.enter_context(stopping_on_signals(is_whole_process=arguments is None))
+            if arguments is None:  # A program that calls us keeps its own temporary files.
+                undo.enter_context(temporary_files_gathered())
             app(arguments, prog_name="layerparity")
     except _Finished as finished:
         return finished.args[0]

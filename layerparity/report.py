@@ -22,6 +22,7 @@ Cause = Literal[
     "operation",
     "precision",
     "state",
+    "compilation",
     "unknown",
 ]
 LayerStatus = Literal["agrees", "faulty", "inherits", "unchecked"]
@@ -125,6 +126,8 @@ class Report:
     port_source: str | None = None
     faults: list[Fault] = field(default_factory=list, repr=False)
     unchecked: list[str] = field(default_factory=list)
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    resolution: float | None = None
     precision: str | None = None
     snr: float | None = None
     lossy_layers: list[tuple[str, float]] = field(default_factory=list)

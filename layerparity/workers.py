@@ -112,9 +112,9 @@ def _how_it_ended(status: int) -> str:
 
 
 def _serve(pipe: Connection) -> None:
-    # Ctrl-C reaches the parent too, and one message is enough.
+    # Ctrl-C reaches the parent too. That ends this process, and first finds its children by it.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, lambda number, frame: None)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError):
         while True:

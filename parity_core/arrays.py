@@ -66,5 +66,10 @@ def typical_size(array: Array) -> float:
     return float(sizes[count * 3 // 4])
 
 
+def generator_for(name: str) -> np.random.Generator:
+    """The same numbers in every run, and others for any other name."""
+    return np.random.default_rng(list(name.encode(errors="replace")))
+
+
 def same_bits(a: Array, b: Array | None) -> bool:
     return b is not None and (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())

@@ -18,6 +18,10 @@ class Unsupported(Exception):
     """The side lacks a capability, or has no answer for these arrays."""
 
 
+class NoSuchSignature(ValueError):
+    """Its words follow a file's name."""
+
+
 class WrongBackend(RuntimeError):
     """Keras is not running on TensorFlow."""
 
@@ -29,8 +33,18 @@ def summary_of(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(text.split())[:240]}"
 
 
+def raise_any_interrupt(error: BaseException | None) -> None:
+    """A library that catches everything turns Ctrl-C into an error of its own, which is no
+    finding about the model."""
+    while error is not None:
+        if isinstance(error, KeyboardInterrupt):
+            raise error from None
+        error = error.__context__
+
+
 def model_error(error: BaseException, kind: type[ModelError] = ModelError) -> ModelError:
     """`error` in one line, with the last line of the user's own that led to it."""
+    raise_any_interrupt(error)
     frames = traceback.walk_tb(error.__traceback__)
     lines = [f" (at {f.f_code.co_filename}:{n})" for f, n in frames if is_users(f.f_code)]
     return kind(summary_of(error) + "".join(lines[-1:]))

@@ -12,6 +12,8 @@ from parity_core.arrays import Array, differences, is_inexact, sample_of, widest
 HOLLOW_SHARE = 0.25
 # The same for a root mean square, against the standard deviation. Unrelated values are 1.4 apart.
 HOLLOW_DEVIATIONS = 0.7
+# A change of an output surely fails if this share of its elements would.
+SURELY_FAILING = 0.25
 
 
 class Misfit(Enum):
@@ -45,6 +47,8 @@ class Gap:
     is_all_nan: bool = False
     # The error and the allowance are root mean squares over all elements.
     is_overall: bool = False
+    # The change of the port's output, as a share of its values, that would have failed.
+    resolution: float | None = None
     # It passed only with the port's stock layers and operations computed exactly.
     needed_exact_kernels: bool = False
 
@@ -131,7 +135,19 @@ def measure(output: str, expected: Array, actual: Array, allowances: Array) -> G
         informative=bool(is_sharp),
         drowned=bool(spread and not is_sharp and apart.any()),
         is_all_nan=bool(is_float and np.isnan(values).all() and np.isnan(expected).all()),
+        resolution=_resolution(*map(sample_of, (actual, apart, allowances))) if is_float else None,
     )
+
+
+def _resolution(actual: Array, apart: Array, allowances: Array) -> float | None:
+    """A change may first undo the error that there is, and must then pass the allowance."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        shares = (allowances + apart) / np.abs(widest(actual))
+    shares = shares[np.isfinite(shares) & np.isfinite(actual)]
+    if not shares.size:
+        return None
+    rank = int(shares.size * SURELY_FAILING)
+    return float(np.partition(shares, rank)[rank])
 
 
 def root_mean_square(values: Array) -> float:
@@ -146,5 +162,14 @@ def measure_overall(worst_element: Gap, expected: Array, actual: Array, allowanc
     spread = float(finite.std()) if finite.size > 1 else root_mean_square(finite)
     is_sharp = allowance < HOLLOW_DEVIATIONS * spread
     overall = replace(worst_element, error=error, allowance=allowance, is_overall=True)
-    gap = overall if worst_element.ok or not overall.ok else worst_element
-    return replace(gap, informative=is_sharp, drowned=bool(spread and error and not is_sharp))
+    gap = (
+        worst_element if worst_element.problem or (overall.ok and not worst_element.ok) else overall
+    )
+    size = root_mean_square(actual)
+    shares = [worst_element.resolution, (allowance + error) / size if size else None]
+    return replace(
+        gap,
+        informative=is_sharp,
+        drowned=bool(spread and error and not is_sharp),
+        resolution=min(filter(None, shares), default=None),
+    )

@@ -1,5 +1,6 @@
 """What a running model shows of itself: its layer calls and its operations, in neutral terms."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -24,6 +25,12 @@ class Effect(Enum):
 # Operations that pick rows of a table by ids, in each framework and file format.
 LOOKUPS = frozenset(
     ("embedding", "index_select", "Gather", "GatherV2", "GATHER", "EMBEDDING_LOOKUP")
+)
+# Those whose gradient jumps at some value.
+KINKS = frozenset(
+    """relu relu6 leaky_relu prelu threshold hardtanh hardswish hardsigmoid clamp clamp_min
+    clamp_max clip abs maximum minimum amax max_pool1d max_pool2d max_pool3d Relu Relu6 LeakyRelu
+    Abs Maximum Minimum ClipByValue Max MaxPool MaxPool3D""".split()
 )
 # Those that pad, and those that slide a window.
 PADS = frozenset(
@@ -109,15 +116,34 @@ class Operation:
 
 
 @dataclass(frozen=True)
-class Dropout:
-    """`draws` counts the mask's independent values, which are fewer than `size` if it is shared."""
+class Draw:
+    """Random numbers that a model asks for. `lines` answers only while it does."""
+
+    shape: tuple[int, ...]
+    call: LayerCall | None
+    lines: Callable[[], tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Dropout(Draw):
+    """`shape` is its mask's. That has fewer values than `size` if several share one."""
 
     rate: float
     size: int
-    draws: int
     values: Callable[[], Array]
-    call: LayerCall | None
-    lines: Callable[[], tuple[str, ...]]
+
+    @property
+    def draws(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class HeldDropout:
+    """What stands for a random mask: factors for negative and positive values, and a fixed mask."""
+
+    negative: float
+    positive: float
+    mask: Array | None = None
 
 
 Proceed = Callable[[Operation], Tensors]
@@ -135,10 +161,9 @@ class Hook:
     def layer(self, call: LayerCall, outputs: Tensors) -> None:
         """A layer has returned these tensors."""
 
-    def dropout(self, dropout: Dropout) -> tuple[float, float] | None:
-        """Factors for negative and positive values to use in place of the random mask."""
+    def dropout(self, dropout: Dropout) -> HeldDropout | None:
         return None
 
-    def draw(self, shape: tuple[int, ...]) -> bool:
-        """Whether to put a fixed value in place of other random ones."""
-        return False
+    def draw(self, draw: Draw) -> Array | float | None:
+        """Numbers between 0 and 1 to use in place of other random ones."""
+        return None

@@ -54,10 +54,17 @@ class Pair:
         def runner(side: Side) -> Runner:
             return lambda arrays, rounding: view(side, arrays, Mode(rounding, earlier, self.hooks))
 
-        judge = Judge(runner(self.reference), runner(self.port), self.precision, self.tolerance)
-        judge = replace(judge, exact_inputs=self.exact_inputs, least_noise=self.least_noise)
-        known = partial(self.reference.known_noise, earlier=earlier)
-        return replace(judge, known_noise=known, clips=self._clips, **changes)
+        judge = Judge(
+            runner(self.reference),
+            runner(self.port),
+            self.sides,
+            self.tolerance,
+            exact_inputs=self.exact_inputs,
+            least_noise=self.least_noise,
+            clips=self._clips,
+            known_noise=partial(self.reference.known_noise, earlier=earlier),
+        )
+        return replace(judge, **changes)
 
     def _clips(self, arrays: Arrays) -> bool:
         return any(side.clips(arrays) for side in self.sides)

@@ -1,19 +1,44 @@
-"""Running a model with other rounding, to learn how much of its output is noise."""
+"""Running a model with other rounding, to learn how much of its output is noise.
 
+Each kind of run is a hook, which sees every operation of the model. `Widened` computes all of them
+in float64, and so shows the error that the real run has. `Shaken` redraws the last bit of every
+result, and so shows the error that another run could as well have had.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from parity_core.arrays import Array, is_float, numpy_dtype, typical_size
-from parity_core.operations import LOOKUPS, WHOLE_RUN, Effect, Hook, Operation, Proceed, Tensors
+from parity_core.operations import (
+    KINKS,
+    LOOKUPS,
+    WHOLE_RUN,
+    Effect,
+    Hook,
+    Operation,
+    Proceed,
+    Tensors,
+)
+from parity_core.sines import uncertainty_of_sines
 
 EPSILON = float(np.finfo(np.float32).eps)
-# Ranked values closer than this many epsilons count as tied.
-TIE = 16
+# Ranked values closer than this many floors count as tied.
+TIE = 4
 # TensorFlow flushes what is below about this to zero, and torch does not.
 _UNDERFLOW = 8 * float(np.finfo(np.float32).tiny)
+# How far `stepped` moves a value, as a share of it.
+_SMALL_STEP = 0.01
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
+# By the bytes of a float: how many of its last bits are 0 in a round number.
+_BITS_OF_ROUNDNESS = {2: 3, 4: 8, 8: 37}
+# 2**64 over the golden ratio, whose multiples scatter well.
+_HASH_FACTOR = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
@@ -22,27 +47,24 @@ class Precision:
 
     name: str
     floor: float
+    # Whether it is below float32.
+    is_coarse: bool = False
 
     @property
-    def is_coarse(self) -> bool:
-        return self.floor > FLOAT32.floor
+    def arithmetic(self) -> "Precision":
+        """That of the floats in which it computes."""
+        return self
 
-    def rounded(self, array: Array) -> Array:
+    def rounded(self, array: Array, change: Callable[[Array], Array] = np.asarray) -> Array:
+        """In its own type. `change` gets it while it has this one."""
         with np.errstate(over="ignore"):
-            narrow = array.astype(numpy_dtype(self.name)).astype(array.dtype)
+            narrow = change(np.asarray(array.astype(numpy_dtype(self.name)))).astype(array.dtype)
         return np.where(np.isfinite(narrow), narrow, array)
-
-    def shaken(self, look: int) -> "Shaken":
-        return Shaken(look, self)
-
-    def stepped(self, array: Array, rng: np.random.Generator) -> Array:
-        """An input on which a fault would persist, and bad luck would not."""
-        return stepped(array, rng)
 
 
 # Half-precision kernels sum in float32 and round once; wider ones round at every step.
 FLOAT64, FLOAT32 = Precision("float64", 4 * 2.0**-52), Precision("float32", 4 * EPSILON)
-FLOAT16, BFLOAT16 = Precision("float16", 2.0**-11), Precision("bfloat16", 2.0**-8)
+FLOAT16, BFLOAT16 = Precision("float16", 2.0**-11, True), Precision("bfloat16", 2.0**-8, True)
 PRECISIONS = {each.name: each for each in (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)}
 
 
@@ -50,10 +72,22 @@ def coarsest(*precisions: Precision) -> Precision:
     return max(precisions, key=lambda precision: precision.floor)
 
 
-class Rounding(Hook):
-    """`operations` counts those that it met. A side may have none to show."""
+def of_most_values(tensors: Iterable[tuple[str, int]]) -> Precision:
+    """Given each tensor's type and size. One float16 table does not make a float16 model."""
+    sizes: Counter[str] = Counter()
+    for dtype, size in tensors:
+        if dtype in PRECISIONS:
+            sizes[dtype] += size
+    return PRECISIONS[sizes.most_common(1)[0][0]] if sizes else FLOAT32
 
+
+class Rounding(Hook):
+    """By itself it changes nothing, and so shows what a side gives when it is watched."""
+
+    # How many operations it met. A side may have none to show.
     operations = 0
+    # Whether a backward pass is computed so too.
+    reaches_backward = False
 
     def inputs(self, array: Array) -> Array:
         """For a side that computes on the arrays themselves."""
@@ -63,17 +97,26 @@ class Rounding(Hook):
 class Widened(Rounding):
     """Everything in float64."""
 
+    reaches_backward = True
+    # How many values went through an operation with a kink.
+    kinked_values = 0
+
     def inputs(self, array: Array) -> Array:
         return array.astype(np.float64) if is_float(array) else array
 
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
-        self.operations += operation.effect is not Effect.MOVES
+        if operation.effect is not Effect.MOVES:
+            self.operations += 1
+        if operation.name in KINKS:
+            self.kinked_values += max(math.prod(each.shape) for each in operation.operands)
         return operation.widened(operation.operands, WHOLE_RUN)
 
 
 class ExactKernels(Rounding):
     """Each operation and stock layer rounds only its result. What is left of the error comes
     from the user's own code, and not from how a framework sums."""
+
+    reaches_backward = True
 
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         self.operations += 1
@@ -82,123 +125,142 @@ class ExactKernels(Rounding):
 
 
 class Shaken(Rounding):
-    """The last bit of every result is drawn anew, which re-rolls all rounding after it.
+    """The last bit of every result is redrawn, so that all rounding after it comes out otherwise.
 
     From `look` 1 on, tiny values underflow, ties are broken at random, and tables of sines are as
     uncertain as float32 makes them. Each odd look is followed by its mirror image, so that a tie
     goes both ways.
+
+    At a half `precision`, data and weights are rounded to it wherever they are used. What follows
+    from positions alone, as the angles of a rotary embedding do, keeps the type that the model
+    gives it: a port must not lose those digits either.
     """
 
     def __init__(self, look: int, precision: Precision = FLOAT32) -> None:
         self.look, self.precision = look, precision
+        # Whether an operation ran whose result can jump, as a rank or a comparison can.
         self.met_jumps = False
         self._rng = np.random.default_rng((look + 1) // 2)
         self._sign = 1 if look % 2 else -1
-        self._results: set[int] = set()
+        # The ids of the tensors that this run has computed, and of those made from positions alone.
+        self._computed: set[int] = set()
+        self._of_positions: set[int] = set()
 
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         self.operations += 1
-        convert = operation.converter
-        if self.look or self.precision.is_coarse:
-            operands = [self._operand(operation, tensor) for tensor in operation.operands]
+        is_narrowed = self.precision.is_coarse and self._takes_data(operation)
+        if (self.look or is_narrowed) and operation.effect is not Effect.MOVES:
+            operands = [self._operand(operation, each, is_narrowed) for each in operation.operands]
             operation = replace(operation, operands=operands)
-        results = list(proceed(operation))
-        for index, tensor in enumerate(results):
-            is_real = convert.dtype_name(tensor) in _FLOATS
-            if operation.effect is Effect.ROUNDS or not (
-                is_real or operation.effect is Effect.MOVES
-            ):
-                self.met_jumps |= any(convert.dtype_name(t) in _FLOATS for t in operation.operands)
-            if (
-                is_real
-                and operation.reads is None
-                and not convert.is_view(tensor, operation.operands)
-            ):
-                values = convert.to_numpy(tensor, copy=False)
-                if self.precision.is_coarse:
-                    values = self.precision.rounded(values)
-                if self.look % 2 and values.dtype == np.float32:
-                    values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
-                results[index] = convert.with_values(tensor, shaken(values, self.look))
-        self._note(operation, results)
+        results = [self._result(operation, each, is_narrowed) for each in proceed(operation)]
+        self.met_jumps |= _can_jump(operation, results)
+        self._note(operation, results, is_narrowed)
         return results
 
-    def _note(self, operation: Operation, results: Tensors) -> None:
-        """A weight that is read or moved is still a weight. It may have a dead result's id."""
-        is_moved = operation.effect is Effect.MOVES and operation.name not in LOOKUPS
-        if is_moved and self._results.isdisjoint(map(id, operation.operands)):
-            self._results.difference_update(map(id, results))
-        else:
-            self._results.update(map(id, results))
+    def redrawn(self, array: Array) -> Array:
+        if self.precision.is_coarse:
+            return self.precision.rounded(array, partial(shaken, look=self.look))
+        return shaken(array, self.look)
 
-    def _operand(self, operation: Operation, tensor: Any) -> Any:
-        convert = operation.converter
-        if convert.dtype_name(tensor) not in _FLOATS or operation.effect is Effect.MOVES:
+    def _takes_data(self, operation: Operation) -> bool:
+        """A stored vector is no data yet. It may hold the frequencies of the positions."""
+        return any(
+            _is_real(operation, tensor)
+            and id(tensor) not in self._of_positions
+            and (id(tensor) in self._computed or len(tensor.shape) > 1)
+            for tensor in operation.operands
+        )
+
+    def _note(self, operation: Operation, results: Tensors, is_data: bool) -> None:
+        """Each result is entered or struck out, since it may have the id of a dead one."""
+        ids = set(map(id, results))
+        is_move = operation.effect is Effect.MOVES and operation.name not in LOOKUPS
+        if is_move and self._computed.isdisjoint(map(id, operation.operands)):
+            self._computed -= ids  # A weight that is read or moved is still a weight.
+        else:
+            self._computed |= ids
+        is_new_table = not operation.operands and any(len(each.shape) > 1 for each in results)
+        if is_data or is_new_table or operation.reads is not None:
+            self._of_positions -= ids
+        else:
+            self._of_positions |= ids
+
+    def _operand(self, operation: Operation, tensor: Any, is_narrowed: bool) -> Any:
+        if not _is_real(operation, tensor):
             return tensor
-        before = values = convert.to_numpy(tensor, copy=False)
-        if id(tensor) not in self._results and values.ndim > 1:
-            if self.look and (spread := _spread_of_sines(values)) is not None:
-                values = values + self._noise(spread)
-            elif self.precision.is_coarse:
-                values = self.precision.rounded(values)
+        before = values = operation.converter.to_numpy(tensor, copy=False)
+        is_stored = id(tensor) not in self._computed
+        if self.look and is_stored and (spread := uncertainty_of_sines(values)) is not None:
+            values = values + self._noise(spread)
+        if is_narrowed and (is_stored or id(tensor) in self._of_positions):
+            values = self.precision.rounded(values)
         if self.look and operation.effect is Effect.RANKS:
-            sizes = np.maximum(
-                np.abs(np.nan_to_num(values, posinf=0, neginf=0)), typical_size(values)
-            )
-            values = values + self._noise(TIE * EPSILON * np.where(sizes, sizes, 1e-30))
+            values = values + self._noise(self._width_of_a_tie(values))
         if values is before:
             return tensor
-        return convert.with_values(tensor, values.astype(before.dtype))
+        return operation.converter.with_values(tensor, np.asarray(values, before.dtype))
+
+    def _width_of_a_tie(self, values: Array) -> Array:
+        finite = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+        sizes = np.maximum(np.abs(finite), typical_size(values))
+        floor = max(self.precision.floor, FLOAT32.floor)
+        return TIE * floor * np.where(sizes, sizes, _UNDERFLOW / EPSILON)
+
+    def _result(self, operation: Operation, tensor: Any, is_narrowed: bool) -> Any:
+        convert = operation.converter
+        is_new = operation.reads is None and not convert.is_view(tensor, operation.operands)
+        if not (is_new and _is_real(operation, tensor)):
+            return tensor
+        values = convert.to_numpy(tensor, copy=False)
+        if self.look % 2 and values.dtype == np.float32:
+            values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
+        if is_narrowed:
+            values = self.redrawn(values)
+        elif self.precision.is_coarse and values.itemsize == 2:
+            return tensor  # A position in half precision is no noise, but a choice of the model.
+        return convert.with_values(tensor, shaken(values, self.look))
 
     def _noise(self, spread: Array) -> Array:
         return self._sign * spread * self._rng.uniform(-1, 1, spread.shape)
 
 
+def _is_real(operation: Operation, tensor: Any) -> bool:
+    return operation.converter.dtype_name(tensor) in _FLOATS
+
+
+def _can_jump(operation: Operation, results: Tensors) -> bool:
+    """Whether it turns floats into whole numbers or truth values."""
+    gives_others = not all(_is_real(operation, tensor) for tensor in results)
+    is_discrete = operation.effect is Effect.ROUNDS or (
+        gives_others and operation.effect is not Effect.MOVES
+    )
+    return is_discrete and any(_is_real(operation, tensor) for tensor in operation.operands)
+
+
 def shaken(array: Array, look: int) -> Array:
     """The last bit is a hash of the others, so equal values stay equal, and a second time changes
     nothing. Round numbers stay: they may be a mask or a count."""
+    width = 8 * array.itemsize
     unsigned = np.dtype(f"u{array.itemsize}").type
     bits = np.atleast_1d(array).view(unsigned)
     upper = bits >> unsigned(1)
-    factor = unsigned((0x9E3779B97F4A7C15 * (2 * look + 1)) % 2 ** (8 * array.itemsize))
-    drawn = (upper << unsigned(1)) | ((upper * factor) >> unsigned(8 * array.itemsize - 1))
-    return np.where(_is_round(bits), bits, drawn).view(array.dtype).reshape(array.shape)
+    factor = unsigned((_HASH_FACTOR * (2 * look + 1)) % 2**width)
+    drawn = (upper << unsigned(1)) | ((upper * factor) >> unsigned(width - 1))
+    return np.where(is_round(bits), bits, drawn).view(array.dtype).reshape(array.shape)
 
 
 def stepped(array: Array, rng: np.random.Generator) -> Array:
-    """Each float moved by up to 1%: far enough to round anew, near enough to be the same case."""
+    """Each float moved a little: far enough to round anew, near enough to be the same case."""
     if not is_float(array) or not array.size:
         return array
     finite = array[np.isfinite(array)]
-    moved = array * rng.uniform(0.99, 1.01, array.shape)
-    moved = np.clip(moved, finite.min(), finite.max()) if finite.size > 1 else moved
+    moved = array * rng.uniform(1 - _SMALL_STEP, 1 + _SMALL_STEP, array.shape)
+    if finite.size > 1:
+        moved = np.clip(moved, finite.min(), finite.max())
     bits = np.atleast_1d(array).view(f"u{array.itemsize}").reshape(array.shape)
-    return np.where(_is_round(bits), array, moved.astype(array.dtype))
+    return np.where(is_round(bits), array, moved.astype(array.dtype))
 
 
-def _is_round(bits: Array) -> Array:
+def is_round(bits: Array) -> Array:
     """Whether 16 bits hold it, or 8 in half precision. A widened float32 is not round."""
-    low_bits = {2: 3, 4: 8, 8: 37}[bits.itemsize]
-    return bits & bits.dtype.type(2**low_bits - 2) == 0
-
-
-def _spread_of_sines(table: Array) -> Array | None:
-    """How far each value may be off, if this is a table of sin(position * frequency).
-
-    Such a table is made once, where no run sees it, and its error grows with the angle.
-    """
-    sides = [axis for axis, size in enumerate(table.shape) if size > 1]
-    if len(sides) < 2 or not np.abs(table.flat[:64]).max() <= 1:
-        return None
-    for axis in (axis for axis in sides if table.shape[axis] >= 8):
-        rows = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1)
-        head = np.nan_to_num(rows[:16].astype(np.float64), posinf=0, neginf=0)
-        # Each column of sines obeys s[t - 1] + s[t + 1] = 2 cos(frequency) s[t].
-        middle, around = head[1:-1], head[:-2] + head[2:]
-        cosines = (middle * around).sum(0) / np.maximum(2 * (middle**2).sum(0), 1e-30)
-        if np.abs(around - 2 * cosines * middle).max() < 2e-3 < np.ptp(head, axis=0).max() / 100:
-            origin = np.abs(rows - np.rint(rows)).max(axis=1).argmin()
-            angles = np.outer(np.arange(len(rows)) - origin, np.arccos(np.clip(cosines, -1, 1)))
-            shape = np.moveaxis(table, axis, 0).shape
-            return np.moveaxis(EPSILON * np.abs(angles).reshape(shape), 0, axis)
-    return None
+    return bits & bits.dtype.type(2 ** _BITS_OF_ROUNDNESS[bits.itemsize] - 2) == 0

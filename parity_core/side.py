@@ -12,8 +12,8 @@ from parity_core import nesting
 from parity_core.arrays import Array, Arrays, Outputs
 from parity_core.errors import Unsupported
 from parity_core.graph.nodes import Graph, Node
-from parity_core.judge import KnownNoise
 from parity_core.layers import Layer, Weight
+from parity_core.noise import KnownNoise
 from parity_core.operations import Hook
 from parity_core.rounding import FLOAT32, Precision, Rounding
 from parity_core.specs import TensorSpec
@@ -38,6 +38,8 @@ class Mode:
     rounding: Rounding | None = None
     earlier: Sequence[Arrays] = ()
     hooks: Sequence[Hook] = ()
+    # Whether the next run is to draw the same random numbers as this one.
+    rewinds_generators: bool = False
 
 
 PLAIN = Mode()
@@ -60,6 +62,8 @@ class Convention:
     output_orders: dict[str, Order] = field(default_factory=dict)
     output_names: dict[str, str] = field(default_factory=dict)
     skipped: set[nesting.Path] = field(default_factory=set)
+    # The one to run, of a file that has several. By default it is the one that would be served.
+    signature: str | None = None
 
     def inputs(self, arrays: Arrays) -> list[Array]:
         return [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
@@ -102,6 +106,15 @@ class Side(ABC):
         self.calibrated: dict[int, tuple[float, float]] = {}
         # Why a difference may lie only in how its inputs or outputs were matched.
         self.doubt: str | None = None
+        # Whether a watched run is made by other code than a plain one, as the Python of a compiled
+        # function is. It is known after the first such run.
+        self.has_stand_in = False
+        # A way of rounding whose noise cannot be measured, in words that follow "the port".
+        self.unknown_rounding: str | None = None
+        # The signature of a file that is run, and then those that are not.
+        self.signatures: list[str] = []
+        # What a report should say of how it is run.
+        self.notes: list[str] = []
 
     def run(self, arrays: Arrays, mode: Mode = PLAIN) -> Outputs:
         return self.convention.outputs(self.run_raw(arrays, mode))

@@ -9,7 +9,7 @@ import numpy as np
 from parity_core.arrays import Array, Arrays, is_float
 from parity_core.backends.loaded import is_tensor, to_numpy
 from parity_core.inputs import Input, Lengths
-from parity_core.quantisation import Int8
+from parity_core.quantisation import Quantised
 from parity_core.side import Convention, Side
 from parity_core.specs import TensorSpec
 
@@ -17,6 +17,8 @@ Shape = dict[str, int]
 ENDS_SHARE = 0.2
 # A calibrated range spans this many of our standard deviations. Of normal data, it is 7 or 8.
 CALIBRATED_DEVIATIONS = 9
+# The share of an input's values that may lie outside that range, as those of real data do.
+MOST_CLIPPED = 0.001
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Case:
         return repr(replace(self, sample=None, is_thorough=False))
 
     @property
+    def is_usual(self) -> bool:
+        """Whether its values are of the size that models are made for."""
+        return self.scale in (1, None)
+
+    @property
     def size(self) -> float:
         return float(np.prod([float(n) for name, n in self.shape.items() if name != "sample"]))
 
@@ -54,7 +61,7 @@ class Space:
                 raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
         self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in inputs]
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
-        # By input: the range outside which a side does not hold.
+        # For inputs whose values are left to us: the range outside which a side does not hold.
         self.calibrated: dict[int, tuple[float, float]] = {}
         self._is_calibrated = False
         self.drawn = [item for item in inputs if isinstance(item, Input)]
@@ -99,8 +106,26 @@ class Space:
                     spec = replace(spec, sizes=tuple(map(self.ranges.__getitem__, axes)), axes=axes)
                 specs.append(spec)
             side.expect(specs)
-            self.calibrated |= side.calibrated
-            self._is_calibrated |= isinstance(side.precision, Int8) and side.precision.is_calibrated
+            self.calibrated |= {i: ends for i, ends in side.calibrated.items() if self._is_free(i)}
+            self._is_calibrated |= (
+                isinstance(side.precision, Quantised) and side.precision.is_calibrated
+            )
+
+    def _is_free(self, index: int) -> bool:
+        """Whether the user has left an input's values to us."""
+        item = self.inputs[index] if self.drawn else None
+        return isinstance(item, Input) and not (item.vocabulary or item.bounds)
+
+    def suits_calibration(self, case: Case) -> bool:
+        """For a case that was drawn before the sides were known, as a recording's are."""
+        if case.sample is not None or not self._is_calibrated:
+            return True
+        arrays = self.arrays(case)
+        outside = (
+            np.mean((arrays[index] < low) | (arrays[index] > high))
+            for index, (low, high) in self.calibrated.items()
+        )
+        return case.is_usual and not case.silent and all(share <= MOST_CLIPPED for share in outside)
 
     def _axes_of(self, index: int, side: Side) -> tuple[str, ...]:
         item = self.inputs[index] if self.drawn else None
@@ -138,11 +163,8 @@ class Space:
         rng = np.random.default_rng([case.seed, *case.shape.values()])
         arrays = [self._draw(item, case, rng) for item in self.inputs]
         for index, (low, high) in self.calibrated.items():
-            item, array = self.inputs[index], arrays[index]
-            if isinstance(item, Input) and is_float(array):
-                centred = (low + high) / 2 + array * (high - low) / CALIBRATED_DEVIATIONS
-                inside = np.clip(array if item.bounds else centred, low, high)
-                arrays[index] = np.where(array == 0, 0, inside).astype(array.dtype)
+            centred = (low + high) / 2 + arrays[index] * (high - low) / CALIBRATED_DEVIATIONS
+            arrays[index] = np.clip(centred, low, high).astype(arrays[index].dtype)
         if case.tokens:
             arrays[case.tokens[0]] = np.resize(case.tokens[1], arrays[case.tokens[0]].shape)
         lengths = {(item.batch, item.time): self._lengths(item, case, rng) for item in self.lengths}

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import keras
@@ -24,3 +25,13 @@ def pytest_collection_finish():
 def seeded():
     torch.manual_seed(0)
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_bug(caplog):
+    """Users keep their verdict when diagnosis crashes. A test must not pass so."""
+    yield
+    records = caplog.get_records("call")
+    ours = [each for each in records if each.name.startswith(("layerparity", "parity_core"))]
+    crashes = [each for each in ours if each.levelno >= logging.ERROR]
+    assert not crashes, logging.Formatter().format(crashes[0])

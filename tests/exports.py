@@ -43,11 +43,13 @@ def onnx_file(model, folder, *arrays):
     axes = {n: {i: f"axis{i}" for i in free_axes(a)} for n, a in zip(names, arrays, strict=True)}
     given, path = tuple(map(torch.tensor, arrays)), folder / "model.onnx"
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(model, given, path, input_names=names, dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            model, given, path, input_names=names, dynamic_axes=axes, dynamo=False, opset_version=20
+        )
     return path
 
 
-def quantised_onnx(model, folder, x, calibration=None):
+def quantised_onnx(model, folder, x, calibration=None, **settings):
     source, path = onnx_file(model, folder, x), folder / "int8.onnx"
     if calibration is None:
         quantization.quantize_dynamic(source, path)
@@ -59,7 +61,7 @@ def quantised_onnx(model, folder, x, calibration=None):
         def get_next(self):
             return next(({"input0": batch} for batch in self.batches), None)
 
-    quantization.quantize_static(source, path, Reader())
+    quantization.quantize_static(source, path, Reader(), **settings)
     return path
 
 

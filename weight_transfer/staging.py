@@ -1,8 +1,10 @@
 """Putting any file in place atomically."""
 
 import errno
+import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,13 +35,18 @@ def staged(destination: Path, force: bool, is_folder: bool = False) -> Iterator[
     require_writable(destination, force, is_folder)
     # Named before it exists, so that no signal can come between making it and knowing of it.
     folder = destination.parent / f".layerparity-{secrets.token_hex(6)}"
+    with write_errors_named(destination), always(lambda: shutil.rmtree(folder, ignore_errors=True)):
+        folder.mkdir(mode=0o700)
+        yield folder / destination.name
+        require_writable(destination, force, is_folder)
+        ignore_signals()
+        _put_in_place(folder / destination.name, destination)
+
+
+@contextmanager
+def write_errors_named(destination: Path) -> Iterator[None]:
     try:
-        with always(lambda: shutil.rmtree(folder, ignore_errors=True)):
-            folder.mkdir(mode=0o700)
-            yield folder / destination.name
-            require_writable(destination, force, is_folder)
-            ignore_signals()
-            _put_in_place(folder / destination.name, destination)
+        yield
     except OSError as error:
         remedy = "free some space, or choose" if error.errno in _NO_ROOM else "choose"
         raise CheckpointError(
@@ -48,13 +55,20 @@ def staged(destination: Path, force: bool, is_folder: bool = False) -> Iterator[
 
 
 def _put_in_place(draft: Path, destination: Path) -> None:
-    replaced = draft.with_name(f"old-{draft.name}"[:200])
-    # A rename can replace a file with a file, but nothing that involves a folder.
-    if destination.exists() and (destination.is_dir() or draft.is_dir()):
-        destination.rename(replaced)
+    """Into a folder that exists, only the draft's own entries go. All of them do, or none."""
+    moves = [(draft, destination)]
+    if draft.is_dir() and destination.is_dir():
+        moves = [(entry, destination / entry.name) for entry in draft.iterdir()]
+    elif not (draft.is_dir() or destination.is_dir()):
+        draft.replace(destination)  # Only a file can replace a file in one step.
+        return
+    aside = Path(tempfile.mkdtemp(dir=draft.parent))
+    renames = [(old, aside / old.name) for _, old in moves if os.path.lexists(old)] + moves
     try:
-        draft.replace(destination)
+        for source, target in renames:
+            source.rename(target)
     except BaseException:
-        if replaced.exists():
-            replaced.rename(destination)
+        for source, target in reversed(renames):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.rename(source)
         raise

@@ -4,13 +4,19 @@ The handler tidies up and ends the process itself. An exception would not do: li
 KeyboardInterrupt, and so does Python when it lands in a finalizer.
 """
 
+import getpass
 import os
+import secrets
+import shutil
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_SECONDS_TO_DIE = 2
 _pending: list[Callable[[], object]] = []
 
 
@@ -27,13 +33,42 @@ def always(tidy: Callable[[], object]) -> Iterator[None]:
             _pending.remove(tidy)
 
 
+@contextmanager
+def temporary_files_gathered() -> Iterator[None]:
+    """All that this process and its children make go into one folder, which always goes.
+
+    A library removes its own only if it is left to finish. This is for a whole process.
+    """
+    usual = Path(tempfile.gettempdir())
+    folder = usual / f"layerparity-{secrets.token_hex(6)}"
+    with always(lambda: shutil.rmtree(folder, ignore_errors=True)):
+        folder.mkdir(mode=0o700)
+        # torch keeps what it has compiled among the temporary files, to use it again.
+        with suppress(KeyError, OSError):  # A user may have no name.
+            if (cache := usual / f"torchinductor_{getpass.getuser()}").is_dir():
+                os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache))
+        tempfile.tempdir = os.environ["TMPDIR"] = str(folder)
+        yield
+
+
+def _kill_descendants() -> None:
+    import psutil  # Only a command that is stopped pays for it.
+
+    descendants = psutil.Process().children(recursive=True)
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(descendants, _SECONDS_TO_DIE)
+
+
 class _Stop:
     def __init__(self, screen: int) -> None:
         self.screen = screen
 
     def __call__(self, number: int, frame: object) -> None:
         ignore_signals()
-        for tidy in reversed(_pending):
+        # First, so that nothing writes to a folder while it is being removed.
+        for tidy in (_kill_descendants, *reversed(_pending)):
             with suppress(Exception):
                 tidy()
         with suppress(OSError):  # After SIGHUP there may be no terminal.

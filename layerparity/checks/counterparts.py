@@ -9,6 +9,7 @@ import numpy as np
 
 from parity_core.arrays import Array
 from parity_core.layers import Layer, Slot
+from parity_core.rounding import FLOAT32, Precision
 from parity_core.side import Side
 
 
@@ -19,23 +20,35 @@ class Stored:
     layer: Layer
     role: str
     slots: Sequence[Slot]
+    # The coarser of the two sides'.
+    precision: Precision = FLOAT32
 
     @cached_property
     def values(self) -> Array:
         return np.sum([s.arrange(s.weight.read()) for s in self.slots], axis=0).ravel()
 
     @cached_property
+    def comparable(self) -> Array:
+        """Its values as a side in half precision holds them."""
+        values = self.values.astype(np.promote_types(self.values.dtype, np.float32), copy=False)
+        return self.precision.rounded(values) if self.precision.is_coarse else values
+
+    @cached_property
     def in_order(self) -> Array:
-        return np.sort(self.values.astype(np.promote_types(self.values.dtype, np.float32)))
+        return np.sort(self.comparable)
 
 
-def stored_in(side: Side) -> list[Stored]:
+def stored_in(side: Side, precision: Precision) -> list[Stored]:
     found, seen = [], set[int]()
     for layer in side.layers():
-        known = [Stored(layer, r, unit.slots_for(r)) for unit in layer.units for r in unit.roles]
+        known = [
+            Stored(layer, r, unit.slots_for(r), precision)
+            for unit in layer.units
+            for r in unit.roles
+        ]
         covered = {slot.weight.key for each in known for slot in each.slots}
         raw = (w for w in layer.weights if w.key not in covered and w.saved)
-        known += [Stored(layer, w.own_name, [Slot(w.own_name, w)]) for w in raw]
+        known += [Stored(layer, w.own_name, [Slot(w.own_name, w)], precision) for w in raw]
         found += [each for each in known if each.slots[0].weight.key not in seen]  # Tied ones once.
         seen |= {weight.key for weight in layer.weights}
     return found

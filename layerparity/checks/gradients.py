@@ -7,9 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from layerparity.checks.counterparts import Stored, matched, same_values, stored_in
-from parity_core.arrays import Array, Arrays, Outputs, is_float
+from parity_core.arrays import Array, Arrays, Outputs, generator_for, is_float
 from parity_core.gaps import Gap
-from parity_core.judge import MARGIN
+from parity_core.noise import MARGIN
 from parity_core.pair import Pair
 from parity_core.rounding import Shaken, shaken
 from parity_core.side import PLAIN, Capability, Cotangent, Gradients, Mode, Side
@@ -21,13 +21,14 @@ LOSS_FACTORS = (1.03, 0.97, 1.05, 0.95, 1.07, 0.93, 1.09, 0.91)
 
 
 def random_cotangent(real: Outputs, mode: Mode = PLAIN) -> Cotangent:
-    """Random, because a plain sum has no gradient through a norm or a softmax. It is drawn last
+    """Random, because a plain sum has no gradient through a norm or a softmax. Each output has
+    its own, or a branch that adds to one and takes from another would cancel. It is drawn with the
     axis of padding first, so that more padding only adds to it. `real` masks the padding."""
 
     def cotangent(name: str, y: Array) -> Array:
         order = (1, 0, *range(2, y.ndim)) if y.ndim > 1 else tuple(range(y.ndim))
         shape = [y.shape[axis] for axis in order]
-        drawn = np.random.default_rng(len(name)).standard_normal(shape, np.float32)
+        drawn = generator_for(name).standard_normal(shape, np.float32)
         weights = np.asarray(np.asarray(drawn).transpose(order) * real.get(name, 1), y.dtype)
         # Through ReLUs and sums, a shaken forward pass leaves the backward one as it was.
         return shaken(weights, mode.rounding.look) if isinstance(mode.rounding, Shaken) else weights
@@ -59,7 +60,7 @@ class Group:
         """For each side: the order of its values, the places of ties in it, and their values."""
         if not all(self.sides):
             return None
-        ours, theirs = (np.concatenate([each.values for each in side]) for side in self.sides)
+        ours, theirs = (np.concatenate([each.comparable for each in side]) for side in self.sides)
         if np.array_equal(ours, theirs) and ours.min() < ours.max():
             return None
         orders = []
@@ -88,7 +89,7 @@ class GradientCheck:
                 )
         self.pair = pair
         first = [side.gradients(arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
-        stored = [stored_in(side) for side in pair.sides]
+        stored = [stored_in(side, pair.precision.arithmetic) for side in pair.sides]
         gradients = {
             s: gradient_of(s, g) for side, g in zip(stored, first, strict=True) for s in side
         }

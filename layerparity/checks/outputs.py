@@ -1,15 +1,12 @@
 """The outputs themselves."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 from layerparity.checks.padding import Framing
 from parity_core.arrays import Arrays, Outputs
 from parity_core.gaps import Gap, worst
-from parity_core.judge import Judge
-from parity_core.pair import Pair
-from parity_core.rounding import Precision
-from parity_core.side import Mode, Side
+from parity_core.pair import Pair, View, outputs_of
+from parity_core.side import Side
 
 
 def output_gaps(
@@ -24,22 +21,24 @@ def output_gaps(
     if framing is None:
         return pair.judge(earlier=earlier)(arrays, expected, actual)
     # Finding the real frames takes runs, which agreement in the padding too makes needless.
-    gaps = replace(_without_runs(pair.precision), tolerance=pair.tolerance)(
-        arrays, expected, actual
-    )
+    gaps = pair.judge(known_noise=lambda arrays: {}).at_least_noise(arrays, expected, actual)
     if all(gap.ok and (gap.informative or not gap.is_float) for gap in gaps):
         return gaps
     real_only = framing.real_only(arrays, expected)
-
-    def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
-        return real_only(side.run(given, mode))
-
-    return pair.judge(view, earlier)(arrays, real_only(expected), real_only(actual))
+    return pair.judge(_through(real_only), earlier)(arrays, real_only(expected), real_only(actual))
 
 
-def _without_runs(precision: Precision) -> Judge:
-    """It measures no noise, so it allows the least."""
-    return Judge(lambda *_: {}, lambda *_: {}, precision, retries=0)
+def resolutions(pair: Pair, arrays: Arrays, framing: Framing | None) -> dict[str, float]:
+    """For each output of floats, the share by which it would have to change in order to fail."""
+    view: View = outputs_of
+    if framing:
+        view = _through(framing.real_only(arrays, pair.reference.run(arrays, pair.mode())))
+    gaps = pair.judge(view).at_full_noise(arrays)
+    return {gap.output: gap.resolution for gap in gaps if gap.resolution is not None}
+
+
+def _through(real_only: Callable[[Outputs], Outputs]) -> View:
+    return lambda side, arrays, mode: real_only(side.run(arrays, mode))
 
 
 def repeat_gaps(
@@ -48,8 +47,8 @@ def repeat_gaps(
     """For each side that gives another answer the second time. It would pass that off as noise."""
     found = {}
     for side, before in zip(pair.sides, outputs, strict=True):
-        judge = _without_runs(side.precision)
-        gap = worst(judge(arrays, before, side.run(arrays, pair.mode(earlier))))
+        again = side.run(arrays, pair.mode(earlier))
+        gap = worst(Pair(side, side).judge().at_least_noise(arrays, before, again))
         if not gap.ok:
             problem = (
                 f"two runs of the {pair.role_of(side)} on one input differ, by {gap.error:.3g}"

@@ -139,7 +139,7 @@ class Framing:
             }
 
         with suppress(ModelError, Unsupported):
-            gaps = replace(judge, reference=alone, port=batched)(arrays)
+            gaps = replace(judge, reference=alone, port=batched, traits=(side, side))(arrays)
             return [replace(gap, informative=False, drowned=False) for gap in gaps]
         return []
 

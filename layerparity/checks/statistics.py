@@ -26,17 +26,23 @@ class StatisticsCheck:
     def __init__(self, pair: Pair, arrays: Arrays) -> None:
         self.pair, self.needed_bias = pair, False
         after: dict[Stored, Array] = {}
+        # The same under one convention, so that fresh norms are paired by what they have seen.
+        evidence: dict[Stored, Array] = {}
         stored = []
         for side in pair.sides:
-            stored.append([s for s in stored_in(side) if not s.slots[0].weight.is_trainable])
+            every = stored_in(side, pair.precision.arithmetic)
+            stored.append([s for s in every if not s.slots[0].weight.is_trainable])
             after |= self._after(side, stored[-1], arrays, pair.mode())
+            evidence |= self._as_if_biased(side, stored[-1], arrays, pair.mode())
         changed = {
             s
             for s, values in after.items()
             if s.role in STATISTICS or not np.array_equal(values, s.values)
         }
         pairs = [
-            both for both in matched(stored[0], stored[1], after.__getitem__) if changed & set(both)
+            both
+            for both in matched(stored[0], stored[1], evidence.__getitem__)
+            if changed & set(both)
         ]
         paired = {each for both in pairs for each in both}
         ours, theirs = ([s for s in side if s in changed - paired] for side in stored)
@@ -65,12 +71,22 @@ class StatisticsCheck:
     def _gaps(self, arrays: Arrays, biased: bool) -> list[Gap]:
         def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
             own = {m.name: s for m in self.matches if (s := m.sides[side is self.pair.port])}
-            sizes = _OutputSizes()
-            hooks = (*mode.hooks, sizes) if biased else mode.hooks
-            after = self._after(side, list(own.values()), given, replace(mode, hooks=hooks))
-            return {n: _biased(s, after[s], sizes.of[s.layer.path]) for n, s in own.items()}
+            step = self._as_if_biased if biased else self._after
+            after = step(side, list(own.values()), given, mode)
+            return {name: after[stored] for name, stored in own.items()}
 
         return self.pair.judge(view)(arrays) if self.matches else []
+
+    def _as_if_biased(
+        self, side: Side, stored: list[Stored], arrays: Arrays, mode: Mode
+    ) -> dict[Stored, Array]:
+        if not any(each.layer.stores_unbiased_variance for each in stored):
+            return self._after(side, stored, arrays, mode)
+        sizes = _OutputSizes()
+        after = self._after(side, stored, arrays, replace(mode, hooks=(*mode.hooks, sizes)))
+        if side.has_stand_in:  # Counting took a hook, and so ran other code.
+            after = self._after(side, stored, arrays, mode)
+        return {each: _biased(each, after[each], sizes.of[each.layer.path]) for each in stored}
 
     @staticmethod
     def _after(side: Side, stored: list[Stored], arrays: Arrays, mode: Mode) -> dict[Stored, Array]:

@@ -27,6 +27,10 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Report:
     notes: list[str] = []
     if first.check is Check.REPEATING:
         faults = [behaviours.randomness(trials, first)]
+    elif first.check is Check.MASKS:
+        faults = [behaviours.mask(trials)]
+    elif compiled := behaviours.compilation(trials, first):
+        faults = [compiled]
     elif first.check is Check.PADDING:
         faults = [behaviours.leak(trials, first)]
     elif first.check is Check.STATISTICS:

@@ -1,19 +1,21 @@
-"""Faults that are not in what one pass computes: randomness, state, padding and dropout."""
+"""Faults that are not in what one pass computes: randomness, state, compiling, padding, dropout."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from layerparity.checks.dropout import NoDropout
+from layerparity.checks.outputs import output_gaps
 from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.placing import located_at
 from layerparity.report import Fault
-from layerparity.search.trials import Outcome, Trials
+from layerparity.search.trials import Check, Outcome, Trials
 from parity_core.gaps import worst
 from parity_core.graph.likeness import Content
 from parity_core.graph.nodes import Graph, Node, Value, ancestors
 from parity_core.layers import Kind
-from parity_core.operations import Dropout, Effect
+from parity_core.operations import Dropout, Effect, Hook
 from parity_core.pair import ROLES
 from parity_core.parting import Parting
 from parity_core.side import Capability, Mode
@@ -50,6 +52,55 @@ def randomness(trials: Trials, outcome: Outcome) -> Fault:
         fix,
         *(own, other)[::step],
         *(next(iter(draw.lines), None), None)[::step],
+    )
+
+
+def compilation(trials: Trials, outcome: Outcome) -> Fault | None:
+    """Where the sides agree as soon as their Python runs in place of their compiled code."""
+    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    roles = [
+        pair.role_of(side)
+        for side in pair.sides
+        if side.has_stand_in and side.can(Capability.PATCH)
+    ]
+    if not roles or outcome.check not in (Check.OUTPUTS, Check.COMPILING):
+        return None
+    if outcome.check is Check.OUTPUTS:
+        uncompiled = replace(pair, hooks=[*pair.hooks, Hook()])
+        earlier = trials.space.earlier_calls(outcome.case)
+        if not worst(output_gaps(uncompiled, arrays, (), trials.framing, earlier)).ok:
+            return None
+    evidence = (
+        f"the two agree when the Python of the {' and the '.join(roles)} runs, but not with what "
+        "was compiled from it"
+    )
+    fix = (
+        "compile it again; a trace keeps the Python values, weights and mode that it met, so pass "
+        "as tensors those that change"
+    )
+    return Fault("compilation", evidence, fix)
+
+
+def mask(trials: Trials) -> Fault:
+    found = trials.unmatched_mask
+    assert found is not None
+    ours, theirs = (found.mask, found.nearest) if found.role == 0 else (found.nearest, found.mask)
+    drawn = [
+        f"the {role} draws a mask of shape {each.shape}" if each else f"the {role} draws no mask"
+        for role, each in zip(ROLES, (ours, theirs), strict=True)
+    ]
+    evidence = f"other values are dropped together: {' and '.join(drawn)}"
+    fix = (
+        "draw the port's mask along the same axes as the reference's, as with noise_shape in Keras"
+    )
+    return Fault(
+        "dropout",
+        evidence,
+        fix if ours else "leave this mask out of the port",
+        layer=ours.layer if ours else None,
+        port_layer=theirs.layer if theirs else None,
+        source=ours.line if ours else None,
+        port_source=theirs.line if theirs else None,
     )
 
 

@@ -158,6 +158,8 @@ def _swaps(array: Array) -> Iterator[Any]:
 
 def _nearby(array: Array, least: int) -> Iterator[Any]:
     """Each number one or two off, all of them so, two exchanged, and one moved to its neighbour."""
+    dtype, array = array.dtype, array.astype(np.int64)
+    limits = np.iinfo(dtype)
     units = [np.eye(array.size, dtype=int)[i].reshape(array.shape) for i in range(array.size)]
     steps = [*units, array != 0, np.ones_like(array), *(a - b for a, b in pairwise(units))]
     tried = [array + sign * step for sign in (-1, 1, -2, 2) for step in steps] + [array * 0]
@@ -165,7 +167,10 @@ def _nearby(array: Array, least: int) -> Iterator[Any]:
         tried += [array * 2, array // 2]
     seen = {array.tobytes()}
     for each in (np.asarray(each, array.dtype) for each in tried):
-        if each.tobytes() not in seen and each.min() >= least:
+        if (
+            each.tobytes() not in seen
+            and max(least, limits.min) <= each.min() <= each.max() <= limits.max
+        ):
             seen.add(each.tobytes())
             yield each.tolist()
     yield from _swaps(array)

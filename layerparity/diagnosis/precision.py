@@ -13,9 +13,8 @@ from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import root_mean_square, worst
 from parity_core.graph.likeness import misfit
 from parity_core.graph.nodes import Node
-from parity_core.judge import MARGIN
+from parity_core.noise import MARGIN
 from parity_core.parting import Parting
-from parity_core.quantisation import Int8
 from parity_core.rounding import Rounding, Widened
 from parity_core.side import Mode
 
@@ -23,6 +22,7 @@ _HALVES = ("float16", "bfloat16")
 _FIX = "compute this in float32, in a form that does not cancel or overflow"
 # An input step so small that a smooth fault hardly changes, and the share of the error that must.
 STEP, REROLLED = 1e-3, 0.1
+INT8_STEP = 2.0**-7
 
 
 def rounding_only(branches: Branches) -> Finding | None:
@@ -50,7 +50,7 @@ def rounding_only(branches: Branches) -> Finding | None:
 def maybe_quantisation(branches: Branches) -> Finding | None:
     """A few outliers can make one layer of a sound file lose far more than the others do."""
     port = branches[PORT]
-    if port.tolerance < Int8.floor or port.wanted is None:
+    if port.tolerance < INT8_STEP or port.wanted is None:
         return None
     error, size = map(root_mean_square, (differences(port.region.array, port.wanted), port.wanted))
     return Finding("precision", "this may be rounding", _FIX) if error < size / 2 else None

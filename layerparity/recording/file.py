@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from layerparity.recording.making import SIZE_LIMIT, Contents, digest_of, recorded
+from parity_core.backends.exported.damage import require_content
 from weight_transfer.staging import require_writable, staged
 
 FORMAT_VERSION = 1
@@ -30,7 +31,7 @@ def record(model: Any, *inputs: Any, to: str | Path, force: bool = False, **opti
 
 def require_destination(to: str | Path, force: bool) -> Path:
     path = Path(to).expanduser()
-    if path.suffix != ".safetensors":
+    if path.suffix.lower() != ".safetensors":
         raise ValueError(f"a recording's name must end in .safetensors, and {path} does not")
     require_writable(path, force=True)
     if path.exists() and not force and _version(path) is None:
@@ -76,10 +77,11 @@ def require_readable(path: Path) -> None:
         raise FileNotFoundError(f"{path}: no such file in {Path.cwd()}; check the path")
     if path.stat().st_size > SIZE_LIMIT + HEADER_LIMIT:
         raise ValueError(f"{path} is over a recording's limit of {SIZE_LIMIT // 10**6:,} MB")
+    require_content(path)
     if (version := _version(path)) is None:
         raise ValueError(
-            f"{path} is damaged, or holds weights and no recording; restore it, as with git lfs "
-            "pull, or make one with layerparity record"
+            f"{path} is damaged, or holds weights and no recording; restore it, or make one with "
+            "layerparity record"
         )
     if version != str(FORMAT_VERSION):
         raise ValueError(f"{path} has format version {version[:9]!r}; upgrade layerparity")

@@ -1,8 +1,8 @@
 """Running a model on its planned cases, and keeping what a later check needs. NumPy is enough."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -14,14 +14,17 @@ from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for, small_cases
 from layerparity.search.tokens import token_cases
 from parity_core.arrays import Array, Arrays, Outputs, is_float
 from parity_core.backends import side_for
+from parity_core.backends.generators import generators_kept
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import is_informative
 from parity_core.graph.storing import Plain, stored_graph, stored_layers
 from parity_core.inputs import Input, Lengths
+from parity_core.noise import KnownNoise
 from parity_core.pair import Pair
-from parity_core.quantisation import Int8
+from parity_core.rounding import PRECISIONS
 from parity_core.side import Mode, Side
 from parity_core.space import Case, Space
+from parity_core.undoing import exclusive, undone_by
 
 SIZE_LIMIT = 1_000_000_000
 # Beyond this size, no more random cases are added, nor inner values after the first.
@@ -54,6 +57,7 @@ def digest_of(array: Array) -> str:
     return hashlib.sha256(array.dtype.str.encode() + array.tobytes()).hexdigest()[:16]
 
 
+@exclusive
 def recorded(
     model: Any,
     *inputs: Any,
@@ -62,11 +66,12 @@ def recorded(
     seed: int = 0,
 ) -> Contents:
     space = Space(inputs)
-    with closing(side_for(model, space.conventions()[0])) as side:
+    side = side_for(model, space.conventions()[0])
+    with generators_kept(), undone_by(side.close):
         space.dtype = min(side.dtype, np.dtype(np.float32), key=lambda dtype: dtype.itemsize)
         planned = cases_for(space, samples, 0, seed)
         space.introduce([side], planned[0])
-        if isinstance(side.precision, Int8):
+        if side.precision.name not in PRECISIONS:
             raise ValueError("a quantised file cannot be recorded; record the model behind it")
         maker = _Maker(side, space)
         traced = list(small_cases(space, seed)) if space.drawn else planned[:1]
@@ -115,7 +120,13 @@ class _Maker:
             entry["error"] = str(error).partition(" (at ")[0]
             return self.add(replace(case, is_padded=False)) if self.space.lengths else None
         entry["outputs"] = [[list(path), keep(y)] for path, y in raw.items()]
-        entry["noise"] = dict(self._noise(arrays, earlier, self.side.convention.outputs(raw)))
+        noises = self._noise(arrays, earlier, self.side.convention.outputs(raw))
+        entry["noise"] = {
+            name: [known.shared, *(map(keep, (known.places, known.own)) if known.own.size else ())]
+            for name, known in noises.items()
+        }
+        if self.side.precision.is_coarse:
+            entry["overall"] = {name: known.overall for name, known in noises.items()}
 
     def add_inside(self, case: Case, is_optional: bool) -> None:
         entry, contents = self.entries[case.key], self.contents
@@ -141,7 +152,7 @@ class _Maker:
 
     def _noise(
         self, arrays: Arrays, earlier: Sequence[Arrays], outputs: Outputs
-    ) -> Iterator[tuple[str, Plain]]:
+    ) -> dict[str, KnownNoise]:
         if not self._has_run:
             self._has_run = True
             if repeat_gaps(self.pair, arrays, [outputs, outputs], earlier):
@@ -154,9 +165,7 @@ class _Maker:
         judge = self.pair.judge(lambda s, given, mode: real_only(s.run(given, mode)), earlier)
         expected = real_only(outputs)
         self._is_telling = self._is_telling or is_informative(judge(arrays, expected, expected))
-        for name, noise in judge.noise(arrays, expected).items():
-            shared, places, own = noise.known()
-            yield name, [shared, *(map(self.contents.keep, (places, own)) if own.size else ())]
+        return {name: noise.known() for name, noise in judge.noise(arrays, expected).items()}
 
 
 def _described(item: Any, contents: Contents) -> Plain:

@@ -13,7 +13,7 @@ from parity_core.backends.recorded import Answer, RecordedSide, key_of
 from parity_core.errors import summary_of
 from parity_core.graph.storing import Plain, restored_graph, restored_layers
 from parity_core.inputs import Input, Lengths
-from parity_core.judge import KnownNoise
+from parity_core.noise import KnownNoise
 from parity_core.rounding import PRECISIONS
 from parity_core.space import Case, Shape, Space
 
@@ -84,7 +84,7 @@ def _restored(
         space.calls[case.key] = list(calls)
         answers[key_of(given, earlier)] = Answer(
             {tuple(path): fetch(y) for path, y in entry.get("outputs", ())},
-            {n: KnownNoise(v[0], *map(fetch, v[1:])) for n, v in entry.get("noise", {}).items()},
+            {name: _noise(entry, name, fetch) for name in entry.get("noise", {})},
             entry.get("error"),
             partial(restored_graph, entry["graph"], fetch) if "graph" in entry else None,
         )
@@ -94,6 +94,12 @@ def _restored(
     side.precision = PRECISIONS[header["precision"]]
     side.unreadable = {tuple(path): kind for path, kind in header["unreadable"]}
     return side, space
+
+
+def _noise(entry: Plain, name: str, fetch: Any) -> KnownNoise:
+    shared, *of_elements = entry["noise"][name]
+    known = KnownNoise(shared, *map(fetch, of_elements))
+    return known._replace(overall=entry.get("overall", {}).get(name, 0.0))
 
 
 def _input(stored: Plain, fetch: Any) -> Any:

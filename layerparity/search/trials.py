@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from layerparity.checks.compiled import compiled_gaps
 from layerparity.checks.dropout import fixed_dropout
 from layerparity.checks.gradients import GradientCheck
+from layerparity.checks.masks import Unmatched, unmatched_mask
 from layerparity.checks.outputs import output_gaps, repeat_gaps
 from layerparity.checks.padding import Framing
 from layerparity.checks.statistics import StatisticsCheck
@@ -23,6 +25,8 @@ class Check(Enum):
     REPEATING = auto()
     OUTPUTS = auto()
     RAISING = auto()
+    COMPILING = auto()
+    MASKS = auto()
     PADDING = auto()
     STATISTICS = auto()
     GRADIENTS = auto()
@@ -46,6 +50,9 @@ class Outcome:
     errors: dict[Side, str] = field(default_factory=dict)
     unrepeatable: Sequence[Side] = ()
     notes: Sequence[str] = ()
+    # Those of `gaps` that are of the outputs, and of a compiled side against its Python.
+    of_outputs: Sequence[Gap] = ()
+    of_compiling: Sequence[Gap] = ()
 
     @property
     def gap(self) -> Gap:
@@ -66,6 +73,7 @@ class Trials:
         self.unreadable: dict[str, str] = {}
         self.framing: Framing | None = None
         self.gradients: GradientCheck | None = None
+        self.unmatched_mask: Unmatched | None = None
         self.statistics: StatisticsCheck | None = None
 
     def run(self, case: Case) -> Outcome:
@@ -95,7 +103,7 @@ class Trials:
             self.settled_on = case
             outputs = self._settle(arrays, outputs)
         gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
-        outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps))
+        outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps), of_outputs=gaps)
         is_doubtful = is_first or any(gap.drowned for gap in gaps)
         if is_doubtful and (varying := repeat_gaps(pair, arrays, outputs, earlier)):
             return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
@@ -103,6 +111,8 @@ class Trials:
             return outcome
         for check, more in self._later_checks(case, arrays, outputs):
             outcome = replace(outcome, check=check, gaps=outcome.gaps + more)
+            if check is Check.COMPILING:
+                outcome = replace(outcome, of_compiling=[*outcome.of_compiling, *more])
             if outcome.failed:
                 return outcome
         return replace(outcome, notes=list(self._shared_defects(case, arrays, outputs[0])))
@@ -124,7 +134,7 @@ class Trials:
         pair = self.pair
         self.unreadable = pair.skip_unreadable()
         if self.options.training:
-            pair.hooks = [fixed_dropout(pair.sides, arrays, bool(self.space.lengths))]
+            pair.hooks = fixed_dropout(pair.sides, arrays, bool(self.space.lengths))
         if pair.settle_output_names(outputs[0], outputs[1]) or self.unreadable or pair.hooks:
             outputs = [side.run(arrays, pair.mode()) for side in pair.sides]
         pair.settle_output_orders(outputs[0], outputs[1], self.options.output_axes)
@@ -137,6 +147,14 @@ class Trials:
     def _later_checks(
         self, case: Case, arrays: Arrays, outputs: list[Outputs]
     ) -> Iterator[tuple[Check, list[Gap]]]:
+        for side in self.pair.sides:
+            if self.pair.hooks and side.has_stand_in:
+                is_thorough = case.is_thorough and case.is_usual
+                yield Check.COMPILING, compiled_gaps(self.pair, side, arrays, is_thorough)
+        if self.pair.hooks and case is self.settled_on:
+            unpadded = self.space.arrays(replace(case, is_padded=False))
+            self.unmatched_mask = unmatched_mask(self.pair, unpadded)
+            yield Check.MASKS, [self.unmatched_mask.gap] if self.unmatched_mask else []
         if any(item.isolated for item in self.space.lengths) and not case.earlier:
             for side, own in zip(self.pair.sides, outputs, strict=True):
                 yield from (

@@ -1,7 +1,6 @@
 """A translation in memory: its source, and a built model that holds the original's weights."""
 
 import linecache
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -60,8 +59,7 @@ class Draft:
         exec(compile(self.source, "<translation>", "exec"), defined)
         model = [each for each in defined.values() if isinstance(each, type)][-1]()
         try:
-            with warnings.catch_warnings(action="ignore"):
-                model.build_from_config()
+            model.build_from_config()
         except Exception as error:  # Keras has its own kinds.
             if self.program.suspects:
                 raise refusal(self.program.suspects) from error

@@ -12,6 +12,7 @@ from layerparity.report import Report
 from layerparity.translation.draft import Draft
 from layerparity.views.text import short_source
 from parity_core.arrays import Arrays
+from parity_core.backends.pytorch.exporting import with_pre_hook
 from parity_core.errors import summary_of
 from parity_core.inputs import Input
 from parity_core.space import Space
@@ -32,8 +33,7 @@ def verified(
         return report
     with ExitStack() as undo:
         for held in importer.held:
-            hook = held.register_forward_pre_hook(lambda own, _: setattr(own, "training", False))
-            undo.callback(hook.remove)
+            undo.enter_context(with_pre_hook(held, lambda own, _: setattr(own, "training", False)))
         trained = check(
             module, port, *inputs, gradients=True, training=True, examples=0, seed=options["seed"]
         )
@@ -63,6 +63,7 @@ def verified(
     return replace(
         report,
         cases=report.cases + trained.cases,
+        resolution=max(report.resolution or 0.0, trained.resolution or 0.0),
         tried=[*report.tried, *trained.tried],
         notes=list(dict.fromkeys([*report.notes, *trained.notes, *notes])),
     )

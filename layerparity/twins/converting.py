@@ -69,8 +69,10 @@ def _write_weights_h5(found: FrontEnd, path: Path) -> None:
 
 
 def _open_weights_h5(found: FrontEnd, path: Path) -> Side:
+    from parity_core.backends.exported.keras_file import load_weights
+
     twin = new_twin(found.spec, "tf", np.result_type(*found.weights.values()).name)
-    twin.load_weights(path)
+    load_weights(twin, path)
     return side_for(twin)
 
 
@@ -87,7 +89,7 @@ FORMATS = {
 
 def format_for(destination: Path, name: str | None) -> Format:
     suffixes = [known for known in FORMATS if known != "savedmodel"]
-    by_suffix = next((s for s in suffixes if destination.name.endswith(f".{s}")), None)
+    by_suffix = next((s for s in suffixes if destination.name.lower().endswith(f".{s}")), None)
     if name == "savedmodel" and not by_suffix:
         if glob.has_magic(str(destination.absolute())):
             raise ValueError(
@@ -122,7 +124,28 @@ def verified(found: FrontEnd, chosen: Format, path: Path) -> Report:
             "these weights give only NaN or constant outputs, so nothing can be verified; use "
             "another checkpoint, or pass --no-verify"
         )
-    return Report("equal", len(cases), gap.error, gap.allowance)
+    shapes = [shape for shape, gaps in cases if is_informative(gaps)]
+    sizes = {axis: [shape[axis] for shape in shapes] for axis in ("batch", "time")}
+    return Report(
+        "equal",
+        len(cases),
+        gap.error,
+        gap.allowance,
+        sizes={axis: (min(each), max(each)) for axis, each in sizes.items()},
+        resolution=_resolution(found, list(sides.values())[-1]),
+    )
+
+
+def _resolution(found: FrontEnd, side: Side) -> float | None:
+    from layerparity.checks.outputs import resolutions
+    from layerparity.twins.cases import Case
+    from layerparity.twins.trial import Trial, TwinCache, in_dtype
+
+    spec, dtype = found.spec.without_dropout(), np.result_type(*found.weights.values()).name
+    case = Case(spec, 2, spec.min_length + LONGEST_EXTRA // 2, seed=0)
+    trial = Trial(case, TwinCache(), found.weights)
+    pair = trial.pair(trial.side("torch", dtype), side)
+    return max(resolutions(pair, in_dtype(case.padded(), dtype), None).values(), default=None)
 
 
 def _gaps_by_case(

@@ -10,10 +10,10 @@ from layerparity.twins.cases import drawn_weights
 from layerparity.twins.runtimes import RUNTIMES
 from layerparity.twins.trial import Trial
 from parity_core.arrays import Arrays
-from parity_core.backends.framework import attribute_set
 from parity_core.errors import ModelError
 from parity_core.gaps import Gap, claim
 from parity_core.side import Side
+from parity_core.undoing import attribute_set
 
 # Larger inputs overflow float16.
 HALF_SCALE = 10.0

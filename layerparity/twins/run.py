@@ -13,6 +13,7 @@ from layerparity.report import PropertyResult, Report
 from layerparity.twins.runtimes import RUNTIME_NAMES
 from layerparity.views.text import share
 from layerparity.workers import in_workers
+from parity_core.undoing import exclusive
 
 DEFAULT_EXAMPLES = 25
 # Both frameworks keep memory for each model and shape that they have met. Only a new process
@@ -29,12 +30,15 @@ class Round:
 
     def results(self) -> Iterator[PropertyResult]:
         from layerparity.twins.search import properties_for, search_all
+        from parity_core.backends.generators import generators_kept
 
         if "torch.compile" in self.runtimes:
             from parity_core.backends.pytorch.compiling import require_compiler
 
             require_compiler()
-        return search_all(self.subject, properties_for(self.runtimes), self.examples, self.seed)
+        with generators_kept():
+            properties = properties_for(self.runtimes)
+            yield from search_all(self.subject, properties, self.examples, self.seed)
 
     @property
     def command(self) -> str:
@@ -47,6 +51,7 @@ class Round:
         return f"layerparity check {shlex.join(words)}"
 
 
+@exclusive
 def check_twins(
     *subjects: str | Spec,
     examples: int = DEFAULT_EXAMPLES,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import ROUND_UP, Context
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -33,18 +34,47 @@ def share(error: float, allowance: float) -> float:
 
 def headline(report: Report) -> str:
     if report.ok:
-        unchecked = f", with {len(report.unchecked)} unchecked" * bool(report.unchecked)
-        coarsely = f" at {report.precision}" * (report.snr is not None)
-        return (
-            f"EQUAL{coarsely} in {report.cases} cases{unchecked}: the error closest to its "
-            f"allowance is {report.error:.2g}, where {report.allowance:.2g} is allowed"
-        )
+        return _headline_of_a_pass(report)
     failed = sum(case.outcome == "different" for case in report.tried)
-    is_counted = failed and report.verdict == "different"
-    several = f", with {len(report.faults)} faults" * (len(report.faults) > 1)
-    return report.verdict.upper() + (
-        f" in {failed} of {report.cases} cases{several}" if is_counted else ""
+    if not failed or report.verdict != "different":
+        return report.verdict.upper()
+    several = f", with {len(report.faults)} faults" if len(report.faults) > 1 else ""
+    return f"DIFFERENT in {failed} of {report.cases} cases{several}"
+
+
+def _headline_of_a_pass(report: Report) -> str:
+    words = "EQUAL" if report.snr is None else f"EQUAL at {report.precision}"
+    words += f" in {counted(report.cases, 'case')}"
+    if report.properties:
+        presets = {result.preset for result in report.properties}
+        properties = {result.property for result in report.properties}
+        words += f" of {counted(len(presets), 'preset')} and {len(properties)} properties"
+    if sizes := _sizes_in_words(report.sizes):
+        words += f" ({sizes})"
+    if report.unchecked:
+        words += f", with {len(report.unchecked)} unchecked"
+    if report.resolution is None:
+        return words
+    if report.resolution == 0:
+        return f"{words}: any change of an output would have failed"
+    return f"{words}: outputs off by {_as_a_percentage(report.resolution)} would have failed"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _sizes_in_words(sizes: Mapping[str, tuple[int, int]]) -> str:
+    return ", ".join(
+        f"{printable(axis)} {low}" if low == high else f"{printable(axis)} {low} to {high}"
+        for axis, (low, high) in sizes.items()
     )
+
+
+def _as_a_percentage(share: float) -> str:
+    """To two digits, and rounded up, so that what is said stays true."""
+    percent = Context(prec=2, rounding=ROUND_UP).create_decimal(f"{100 * share:.6g}")
+    return f"{percent:f}%"
 
 
 def facts(report: Report) -> Rows:

@@ -1,8 +1,8 @@
 """What a backend for a live framework provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from parity_core.arrays import Array
@@ -10,6 +10,7 @@ from parity_core.backends.interception import Interception
 from parity_core.errors import ModelError
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
+from parity_core.rounding import Rounding
 
 # (layer, proceed, args, kwargs) -> output, where proceed(*args, **kwargs) runs the layer.
 LayerHandler = Callable[[Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
@@ -95,6 +96,10 @@ class Framework(ABC):
         """For one run: the mode, true float32, and no gradients unless asked for."""
 
     @abstractmethod
+    def generators_kept(self) -> AbstractContextManager[Any]:
+        """Put its global random generators back after the block."""
+
+    @abstractmethod
     def each_layer_call(
         self, handler: LayerHandler, on_built: Callable[[Any], None]
     ) -> AbstractContextManager[Any]: ...
@@ -107,10 +112,19 @@ class Framework(ABC):
         """Inside `gradients`, follow what is computed from `tensor`."""
 
     @abstractmethod
-    def gradients(self, forward: Forward) -> list[Array | None]: ...
+    def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
+        """The backward pass rounds as `rounding` has made the forward one."""
 
     def is_parameter(self, variable: Any) -> bool:
         return self.is_trainable(variable)
+
+    def seed_variables(self, layer: Any) -> list[Any]:
+        """The state of a layer's own random generators."""
+        return []
+
+    def device_tensor(self, layers: Sequence[Any]) -> Any:
+        """A tensor that lies where these layers want their inputs, if that has to be said."""
+        return None
 
     def is_opaque(self, layer: Any) -> bool:
         """Whether it runs outside Python, where no operation can be watched."""
@@ -123,35 +137,12 @@ class Framework(ABC):
         """(layer, attribute, value) to set in runs that nothing watches. No result may change."""
         return []
 
-    def declares_half(self, layer: Any) -> bool:
-        """Whether a layer is set to compute in half precision, whatever its weights are."""
-        return False
+    def declared_half(self, layer: Any) -> str | None:
+        """The half precision in which a layer is set to compute, whatever its weights are."""
+        return None
+
+    @abstractmethod
+    def is_quantised(self, layer: Any) -> bool: ...
 
     def error_kind(self, error: BaseException) -> type[ModelError]:
         return ModelError
-
-
-@contextmanager
-def attribute_set(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Shadow an attribute for a while, unseen by either framework's attribute tracking."""
-    table = vars(owner)
-    had, before = name in table, table.get(name)
-    table[name] = value
-    try:
-        yield
-    finally:
-        if had:
-            table[name] = before
-        else:
-            table.pop(name, None)
-
-
-@contextmanager
-def replaced(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Put `wrap(original)` in the place of a class's or module's own function for a while."""
-    original = vars(owner)[name]
-    setattr(owner, name, wrap(original))
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from hypothesis.internal.conjecture import providers
 
-from parity_core.backends.framework import replaced
+from parity_core.undoing import replaced
 
 
 def without_local_constants() -> AbstractContextManager[None]:

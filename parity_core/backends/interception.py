@@ -1,12 +1,12 @@
 """Passing what a framework reports of one run through that run's hooks."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
 from parity_core.arrays import Array
-from parity_core.operations import Dropout, Hook, LayerCall, Operation, Tensors
+from parity_core.errors import raise_any_interrupt
+from parity_core.operations import Draw, Dropout, HeldDropout, Hook, LayerCall, Operation, Tensors
 from parity_core.rounding import Widened
 
 Result = TypeVar("Result")
@@ -25,12 +25,14 @@ class Interception:
         self.is_detailed = any(hook.is_detailed for hook in hooks)
         self.is_wide = any(isinstance(hook, Widened) for hook in hooks)
         self.watches_randomness = any(type(hook).draw is not Hook.draw for hook in hooks)
-        self._thread, self._is_busy = threading.get_ident(), False
+        # Whether the model called compiled code, in whose place its Python ran.
+        self.skipped_compiled_code = False
+        self._is_busy = False
 
     @property
     def is_on(self) -> bool:
-        """Not for other threads, nor for the operations that hooks run themselves."""
-        return not self._is_busy and threading.get_ident() == self._thread
+        """Not for the operations that hooks run themselves."""
+        return not self._is_busy
 
     def dispatch(self, operation: Operation, raised: list[Exception]) -> Tensors:
         """`raised` collects what the framework itself raises, which is the model's error."""
@@ -47,14 +49,18 @@ class Interception:
             self.unseen(partial(hook.layer, call, outputs))
 
     def dropout(
-        self, rate: float, size: int, draws: int, values: Callable[[], Array]
-    ) -> tuple[float, float] | None:
-        dropout = Dropout(rate, size, draws, values, self.call, self.lines)
-        answers = [self.unseen(partial(hook.dropout, dropout)) for hook in self.hooks]
-        return next(filter(None, answers), None)
+        self, rate: float, size: int, shape: tuple[int, ...], values: Callable[[], Array]
+    ) -> HeldDropout | None:
+        dropout = Dropout(shape, self.call, self.lines, rate, size, values)
+        return self._first_answer([partial(hook.dropout, dropout) for hook in self.hooks])
 
-    def holds_draw(self, shape: tuple[int, ...]) -> bool:
-        return any([hook.draw(shape) for hook in self.hooks])  # noqa: C419  Each must hear of it.
+    def held_draw(self, shape: tuple[int, ...]) -> Array | float | None:
+        draw = Draw(shape, self.call, self.lines)
+        return self._first_answer([partial(hook.draw, draw) for hook in self.hooks])
+
+    def _first_answer(self, questions: Sequence[Callable[[], Result | None]]) -> Result | None:
+        answers = [self.unseen(ask) for ask in questions]  # Each hook must hear of it.
+        return next((answer for answer in answers if answer is not None), None)
 
     def unseen(self, work: Callable[[], Result], raised: Sequence[Exception] = ()) -> Result:
         before, self._is_busy = self._is_busy, True
@@ -63,6 +69,7 @@ class Interception:
         except Exception as error:
             if any(error is each for each in raised):
                 raise
+            raise_any_interrupt(error)
             raise HookFailure from error
         finally:
             self._is_busy = before

@@ -106,6 +106,8 @@ def _held_by(model: Any, state: State) -> Iterator[tuple[str, Any]]:
     """A layer itself, or the layers and weights that a function refers to, by their names."""
     if framework_of(model):
         yield "", model
+    elif hasattr(model, "__wrapped__") and not inspect.ismethod(model):  # As a compiled one has.
+        yield from _held_by(model.__wrapped__, state)
     elif isinstance(model, partial):
         yield from _held_by(model.func, state)
         yield from _parts({**dict(enumerate(model.args)), **model.keywords})

@@ -1,9 +1,10 @@
 """A torch module, a Keras layer or a plain function as a side."""
 
 import inspect
+import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from numbers import Number
 from typing import Any
@@ -13,7 +14,8 @@ import numpy as np
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, is_float, is_float_type
 from parity_core.backends import loaded
-from parity_core.backends.framework import Framework, attribute_set
+from parity_core.backends.framework import Framework
+from parity_core.backends.generators import generators_kept
 from parity_core.backends.interception import HookFailure, Interception
 from parity_core.backends.inventory import Inventory
 from parity_core.errors import ModelError, Unsupported, WrongBackend, model_error
@@ -21,9 +23,17 @@ from parity_core.graph.nodes import Graph
 from parity_core.graph.tracing import Tracer
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Hook, LayerCall, Tensors
-from parity_core.rounding import FLOAT32, PRECISIONS, ExactKernels, Widened, coarsest
+from parity_core.rounding import (
+    PRECISIONS,
+    ExactKernels,
+    Precision,
+    Widened,
+    coarsest,
+    of_most_values,
+)
 from parity_core.side import PLAIN, Capability, Convention, Cotangent, Gradients, Mode, Side
 from parity_core.source_lines import current_lines
+from parity_core.undoing import attribute_set, undone_by
 
 Leaves = dict[nesting.Path, Any]
 
@@ -59,6 +69,7 @@ class LiveSide(Side):
 
     def close(self) -> None:
         self.inventory.state.restore(thoroughly=True)
+        self.inventory.state.restore_seeds()
 
     def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> dict[nesting.Path, Array]:
         if not self._has_run:
@@ -170,12 +181,15 @@ class LiveSide(Side):
             return terms, sources(tensors)
 
         with self._run(mode):
-            return framework.gradients(forward)
+            return framework.gradients(forward, mode.rounding)
 
     @contextmanager
     def _run(self, mode: Mode, is_traced: bool = False) -> Iterator[None]:
         with ExitStack() as undo:
-            undo.callback(self._put_back)
+            undo.enter_context(undone_by(self._put_back))
+            if mode.rewinds_generators:
+                undo.enter_context(generators_kept())
+                undo.enter_context(undone_by(self.inventory.state.seeds_now()))
             for framework in loaded.frameworks():
                 layers = self.inventory.layers_of(framework)
                 undo.enter_context(framework.prepared(layers, self.training))
@@ -211,7 +225,9 @@ class LiveSide(Side):
                     undo.enter_context(framework.each_layer_call(handler, self.inventory.adopt))
                 if hooks:
                     undo.enter_context(framework.each_operation(interception, self.weights()))
-            return dict(nesting.leaves(self._call_model(args, kwargs)))
+            outputs = self._call_model(args, kwargs)
+        self.has_stand_in |= interception.skipped_compiled_code
+        return dict(nesting.leaves(outputs))
 
     def _call_model(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         try:
@@ -266,28 +282,50 @@ class LiveSide(Side):
         self._has_run = True
         for entry in [each for each in self.inventory.entries.values() if each.parent is None]:
             self.inventory.adopt(entry.layer)
-        if not (self.takes or self.inventory.entries):
-            self.run_raw(arrays, Mode(probe := ExactKernels()))
+        if not self.inventory.entries:
+            # Only a watched run shows the layers inside compiled code, or a framework's use at all.
+            with suppress(ModelError):
+                self.run_raw(arrays, Mode(probe := ExactKernels()))
             self._uses_framework = bool(probe.operations)
         self._learn_types(found.values())
         for framework in loaded.frameworks():
             self._speed_ups += framework.speed_ups(self.inventory.layers_of(framework))
         return found
 
+    def _precision_of(self, weights: list[Weight], outputs: Iterable[Array]) -> Precision:
+        """That in which most of its weights are used."""
+        entries = self.inventory.entries.values()
+        declared = {id(each.layer): each.framework.declared_half(each.layer) for each in entries}
+        used_as = {
+            w.key: declared.get(id(one.native)) for one in self.layers() for w in one.weights
+        }
+        found = of_most_values(
+            (used_as.get(weight.key) or weight.dtype.name, math.prod(weight.shape))
+            for weight in weights
+        )
+        # Float32 weights that answer in half precision are a slip, such as autocast left on,
+        # unless a layer's own setting asks for it.
+        if weights and not any(declared.values()):
+            return found
+        return coarsest(found, *(PRECISIONS.get(y.dtype.name, found) for y in outputs))
+
+    def _device_tensor(self) -> Any:
+        if self.takes is None:
+            return None
+        held = self.takes.device_tensor(self.inventory.layers_of(self.takes))
+        loose = (weight.variable for weight in self.inventory.loose if weight.store is self.takes)
+        return next(loose, None) if held is None else held
+
     def _learn_types(self, outputs: Any) -> None:
         weights = [
             weight for weight in self.weights() if weight.saved and is_float_type(weight.dtype)
         ]
-        self._device_of = next((w.variable for w in weights if w.store is self.takes), None)
+        self._device_of = self._device_tensor()
         self.dtype = weights[0].dtype if weights else np.dtype(np.float32)
-        # Float32 weights that answer in half precision are a slip, such as autocast left on,
-        # unless a layer's own setting asks for it.
+        self.precision = self._precision_of(weights, outputs)
         entries = self.inventory.entries.values()
-        may_narrow = not weights or any(e.framework.declares_half(e.layer) for e in entries)
-        names = [self.dtype.name, *(array.dtype.name for array in outputs if may_narrow)]
-        self.precision = coarsest(*(PRECISIONS[name] for name in names if name in PRECISIONS))
-        if not weights:
-            self.precision = coarsest(self.precision, FLOAT32)
+        if any(entry.framework.is_quantised(entry.layer) for entry in entries):
+            self.unknown_rounding = "has layers that its framework has quantised"
         # A function on arrays may still use a framework inside.
         is_plain = self._has_run and not (
             self.takes or self.inventory.entries or self._uses_framework
@@ -334,13 +372,14 @@ def _refusing_foreign_keras() -> Iterator[None]:
         yield
         return
     packages: set[str] = set()
-    before = sys.getprofile()
-    sys.setprofile(
-        lambda frame, *_: packages.add(frame.f_globals.get("__name__", "").partition(".")[0])
-    )
+
+    def note(frame: Any, *event: Any) -> None:
+        packages.add(frame.f_globals.get("__name__", "").partition(".")[0])
+
     try:
-        yield
+        with undone_by(sys.setprofile, sys.getprofile()):
+            sys.setprofile(note)
+            yield
     finally:
-        sys.setprofile(before)
         if "keras" in packages:
             raise loaded.wrong_backend()

@@ -8,8 +8,8 @@ from parity_core import nesting
 from parity_core.arrays import Array, Arrays
 from parity_core.errors import ModelError, Unsupported
 from parity_core.graph.nodes import Graph
-from parity_core.judge import KnownNoise
 from parity_core.layers import Layer
+from parity_core.noise import KnownNoise
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
 
 

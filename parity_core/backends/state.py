@@ -2,6 +2,7 @@
 
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from operator import is_
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from parity_core.arrays import Array
 from parity_core.backends.framework import Framework, Restorer
 from parity_core.backends.loaded import framework_of, framework_of_tensor, frameworks
 from parity_core.source_lines import is_users_file
@@ -25,6 +27,8 @@ class State:
         # By the id of what it restores: (that object, its owner's path, how).
         self._kept: dict[int, tuple[Any, str, Restorer | None]] = {}
         self._copied = 0
+        # Seeds move on from run to run, or dropout would look repeatable.
+        self._seeds: list[tuple[Framework, Any, Array]] = []
 
     def __contains__(self, layer: object) -> bool:
         return id(layer) in self._kept
@@ -33,6 +37,8 @@ class State:
         self._kept[id(layer)] = (layer, path, None)
         for weight in framework.own_weights(layer, path):
             self.remember(weight.variable, path)
+        for seed in framework.seed_variables(layer):
+            self._seeds.append((framework, seed, framework.to_numpy(seed)))
         for table, ignored in framework.attribute_tables(layer):
             self._remember_table(table, path, DEPTH, ignored)
 
@@ -63,6 +69,13 @@ class State:
         changed = (path for _, path, put in self._kept.values() if put and put(thoroughly))
         return list(dict.fromkeys(changed))
 
+    def restore_seeds(self) -> None:
+        _put_seeds(self._seeds)
+
+    def seeds_now(self) -> Callable[[], None]:
+        """A function that puts the seeds back to where they are."""
+        return partial(_put_seeds, [(f, seed, f.to_numpy(seed)) for f, seed, _ in self._seeds])
+
     def _remember_table(
         self, table: dict[Any, Any], path: str, depth: int, ignored: frozenset[str] = frozenset()
     ) -> None:
@@ -80,6 +93,12 @@ def is_plain_object(value: Any) -> bool:
     file = getattr(module, "__file__", None) or ""
     is_built_in = type(value).__module__ in sys.builtin_module_names
     return isinstance(value, SimpleNamespace) or (not is_built_in and is_users_file(file))
+
+
+def _put_seeds(seeds: list[tuple[Framework, Any, Array]]) -> None:
+    # Layers may share a generator, and the earliest note of it is the true one.
+    for framework, seed, values in reversed(seeds):
+        framework.assign(seed, values)
 
 
 def _put_array(array: Any, before: Any, thoroughly: bool) -> bool:

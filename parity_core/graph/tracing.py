@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from parity_core.operations import (
     Proceed,
     Tensors,
 )
+from parity_core.undoing import undone_by
 
 
 class Tracer(Hook):
@@ -124,9 +126,12 @@ def _replay(
 @contextmanager
 def _unlogged() -> Iterator[None]:
     """Many experiments fail, and TensorFlow's C++ would write each failure to descriptor 2."""
-    with open(os.devnull, "w") as nowhere, os.fdopen(os.dup(2), "w") as screen:  # noqa: PTH123
+    with undone_by(_put_stderr_back, [os.dup(2)]), Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(screen.fileno(), 2)
+        yield
+
+
+def _put_stderr_back(saved: list[int]) -> None:
+    if saved:  # It is emptied, so that a second call closes nothing.
+        os.dup2(saved[0], 2)
+        os.close(saved.pop())

@@ -45,7 +45,7 @@ def locate(source: str | Path, needed: Needed) -> Path:
             raise CheckpointError(f"{prefix.name}.index is missing; copy it beside this file")
         return index_of(path) or path
     is_hub_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
-    if is_hub_name and not path.parent.exists() and path.suffix not in _WEIGHT_SUFFIXES:
+    if is_hub_name and not path.parent.exists() and path.suffix.lower() not in _WEIGHT_SUFFIXES:
         return download(str(source), needed)
     raise CheckpointError("no such file or folder; check the path")
 
@@ -75,7 +75,9 @@ def _in_folder(folder: Path) -> Path:
         if latest and (folder / f"{latest[1]}.index").is_file():
             return folder / latest[1]
     files = [
-        p for p in folder.iterdir() if p.suffix in (*_WEIGHT_SUFFIXES, ".index") or is_index(p)
+        p
+        for p in folder.iterdir()
+        if p.suffix.lower() in (*_WEIGHT_SUFFIXES, ".index") or is_index(p)
     ]
     shards = {shard for index in filter(is_index, files) for shard in needed_shards(index)}
     found = sorted(path for path in files if path.name not in shards)

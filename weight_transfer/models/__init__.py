@@ -8,6 +8,7 @@ from parity_core.backends import side_for
 from parity_core.backends.framework import Framework
 from parity_core.backends.loaded import framework_of
 from parity_core.pair import Pair
+from parity_core.undoing import exclusive, undone_by
 from weight_transfer.errors import TransferError
 from weight_transfer.filling import fill
 from weight_transfer.models import refusals
@@ -24,6 +25,7 @@ from weight_transfer.pairing import Pairing
 from weight_transfer.twins import is_twin, transfer_between_twins
 
 
+@exclusive
 def transfer(
     source: Any,
     target: Any,
@@ -73,7 +75,7 @@ def _paired(
 ) -> tuple[Links, ValueOf]:
     sides = [side_for(m, c, training=False) for m, c in zip(models, given.conventions, strict=True)]
     for side in sides:
-        undo.callback(side.close)
+        undo.enter_context(undone_by(side.close))
     pair = Pair(sides[0], sides[1])
     graphs = given.traced(pair)
     tensors = [tensors_of(side, graph) for side, graph in zip(pair.sides, graphs, strict=True)]

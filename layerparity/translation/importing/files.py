@@ -5,13 +5,14 @@ import inspect
 import linecache
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
 from layerparity.translation.importing import numbers, packing
-from parity_core.backends.framework import attribute_set
 from parity_core.source_lines import is_users
+from parity_core.undoing import attribute_set, replaced
 
 Names = dict[str, Any]
 
@@ -27,13 +28,19 @@ def followed_through(modules: Collection[Any], listener: numbers.Listener) -> It
     own = _files_of(value for each in (*classes, *modules) for value in vars(each).values())
     files = own | _files_of(value for names in own.values() for value in names.values())
     with ExitStack() as undo:
-        for name, value in packing.stand_ins(vars(torch.nn.utils.rnn)).items():
-            undo.enter_context(attribute_set(torch.nn.utils.rnn, name, value))
+        for names in (vars(torch.nn.utils.rnn), *files.values()):
+            for name, function in packing.stand_ins(names).items():
+                undo.enter_context(replaced(_File(names), name, partial(_instead, function)))
         for file, names in files.items():
-            own = numbers.stand_ins(names, listener) | packing.stand_ins(names)
-            for name, value in (own | _unscripted(file, names)).items():
+            # These give what the originals do, so other threads may meet them.
+            harmless = numbers.stand_ins(names, listener) | _unscripted(file, names)
+            for name, value in harmless.items():
                 undo.enter_context(attribute_set(_File(names), name, value))
         yield
+
+
+def _instead(function: Any, original: Any) -> Any:
+    return function
 
 
 def _files_of(values: Iterable[Any]) -> dict[str, Names]:

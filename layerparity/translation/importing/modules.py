@@ -28,11 +28,13 @@ from layerparity.translation.program import (
     leaves_in,
     values_in,
 )
-from parity_core.backends.framework import attribute_set, replaced
+from parity_core.backends.generators import generators_kept
 from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks
+from parity_core.backends.pytorch.modes import gradients_set, in_mode
 from parity_core.backends.pytorch.signatures import tensors_in
+from parity_core.undoing import attribute_set, replaced, undone_by
 
 # Whether the writer has a stock layer for this module, called with these arguments.
 HasLayer = Callable[[Any, Mapping[str, Any]], bool]
@@ -87,17 +89,15 @@ class Run:
             return call
 
         with ExitStack() as undo:
-            undo.callback(Inventory(self.model).state.restore, thoroughly=True)
+            undo.enter_context(undone_by(Inventory(self.model).state.restore, True))
             undo.enter_context(FRAMEWORK.prepared(list(self._paths), False))
             FRAMEWORK.refresh(self.model)
-            undo.callback(np.random.set_state, np.random.get_state())
-            undo.callback(random.setstate, random.getstate())
-            undo.enter_context(torch.random.fork_rng([]))
+            undo.enter_context(generators_kept())
             undo.enter_context(followed_through(self._paths, self.tracer))
             undo.enter_context(as_if_exporting())
-            undo.enter_context(torch.enable_grad())
+            undo.enter_context(gradients_set(True))
             undo.enter_context(replaced(nn.Module, "__call__", wrap))
-            undo.enter_context(self.tracer)
+            undo.enter_context(in_mode(self.tracer))
             yield
 
     def _call(self, original: Callable[..., Any], module: Any, args: Any, kwargs: Any) -> Any:

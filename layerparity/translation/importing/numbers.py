@@ -3,6 +3,7 @@
 import builtins
 import math
 import operator
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import SimpleNamespace
@@ -110,20 +111,19 @@ _STAND_INS = {
 }
 
 
-def _of_math(listener: Listener, name: str, *args: Any) -> Any:
+def _of_math(listener: Listener, thread: int, name: str, *args: Any) -> Any:
     """Even of plain numbers, since `math.log(1e4)` says more than its value does."""
     result = getattr(math, name)(*args)
-    return (
-        listener.computed(name, args, result)
-        if len(args) == 1 and isinstance(args[0], int | float)
-        else result
-    )
+    if threading.get_ident() == thread and len(args) == 1 and isinstance(args[0], int | float):
+        return listener.computed(name, args, result)
+    return result
 
 
 def stand_ins(names: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
     """For a file with these global names: `int(n)` and `math.sqrt(n)` would give plain numbers."""
     own = {name: each for name, each in _STAND_INS.items() if name not in names}
     if names.get("math") is math:
-        functions = {name: partial(_of_math, listener, name) for name in _OF_MATH}
+        thread = threading.get_ident()
+        functions = {name: partial(_of_math, listener, thread, name) for name in _OF_MATH}
         own["math"] = SimpleNamespace(**vars(math) | functions)
     return own

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from layerparity.translation.folder import ABOUT_THE_SOURCE, WEIGHTS
 from layerparity.translation.program import Value
 from layerparity.translation.writing.classes import Class, classes_of
 from layerparity.translation.writing.instances import Access, Instance, written
 from layerparity.translation.writing.statements import without_marks
 
-WEIGHTS_FILE = "model.weights.h5"
 _IMPORTS = {
     "math": "import math",
     "Path": "from pathlib import Path\n",
@@ -30,7 +30,7 @@ def source_of(root: Instance, inputs: Sequence[Value], frozen: Sequence[Access] 
     imports = [line for name, line in _IMPORTS.items() if name in used]
     if of_keras := [name for name in ("layers", "ops") if name in used]:
         imports.append(f"from keras import {', '.join(of_keras)}")
-    title = f'"""{model.name} in Keras 3, from PyTorch. `load()` gives it with its weights."""'
+    title = f'"""{model.name} {ABOUT_THE_SOURCE}"""'
     return "\n".join([title, "", *imports, "", code])
 
 
@@ -73,7 +73,7 @@ def _model(made: Class, inputs: Sequence[Value], frozen: Sequence[Access]) -> st
         "def load():",
         f"model = {made.name}()",
         "model.build_from_config()",
-        f"model.load_weights(Path(__file__).with_name({WEIGHTS_FILE!r}))",
+        f"model.load_weights(Path(__file__).with_name({WEIGHTS!r}))",
         "return model",
     ]
     heading = f"@keras.saving.register_keras_serializable()\nclass {made.name}(keras.Model):"

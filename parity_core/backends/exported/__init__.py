@@ -1,4 +1,8 @@
-"""Exported models as sides, from a path or from the loaded object. Each format has its own file."""
+"""Exported models as sides, from a path or from the loaded object.
+
+Each format has its own file, which gives `opened`, the `REMEDY` for a model that fails to open, and
+`require_whole`, which raises if such a file is damaged.
+"""
 
 import importlib
 import os
@@ -7,7 +11,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from parity_core.errors import summary_of
+from parity_core.backends.exported.damage import DAMAGED, require_content
+from parity_core.errors import NoSuchSignature, summary_of
 from parity_core.side import Convention, Side
 
 # A format's module -> the classes of its loaded objects, as (module, name).
@@ -36,14 +41,18 @@ def exported_side(model: Any, convention: Convention, training: bool | None) -> 
     """None for what is no exported model."""
     if isinstance(model, str | os.PathLike):
         model = Path(model).expanduser()
-        model = model.parent if model.name == "saved_model.pb" else model
+        model = model.parent if model.name.lower() == "saved_model.pb" else model
     if not (name := _format_of_path(model) if isinstance(model, Path) else _format_of(model)):
         return None
     module = importlib.import_module(f"{__name__}.{name}")
+    what = model if isinstance(model, Path) else f"this {type(model).__name__}"
     try:
         return module.opened(model, convention, training)
+    except NoSuchSignature as error:
+        raise ValueError(f"{what} {error}") from None
     except Exception as error:  # Each runtime has its own kinds.
-        what = model if isinstance(model, Path) else f"this {type(model).__name__}"
+        if isinstance(model, Path):
+            module.require_whole(model)
         raise ValueError(f"cannot load {what} ({summary_of(error)}); {module.REMEDY}") from error
 
 
@@ -63,14 +72,23 @@ def _format_of_path(path: Path) -> str:
         raise FileNotFoundError(f"{path}: no such file in {Path.cwd()}; check the path")
     if (path / "saved_model.pb").is_file():
         return "saved_model"
+    if path.is_file():
+        require_content(path)
     if name := _SUFFIXES.get(path.suffix.lower()):
         return name
     if path.is_file() and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 return "torchscript"
+    elif path.is_file() and _starts_as_an_archive(path):
+        raise ValueError(f"{path} {DAMAGED}")
     raise ValueError(
         f"{path} is not a model that can be run. "
         f"Give a {', '.join(_SUFFIXES)} or TorchScript file, "
         "a SavedModel or a recording; for weights alone, build the model and load them"
     )
+
+
+def _starts_as_an_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"

@@ -11,11 +11,15 @@ from torch.utils import _pytree
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, numpy_dtype
+from parity_core.backends.exported.damage import require_whole_archive
 from parity_core.backends.exported.side import ExportedSide, Inside, Step
+from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.operations import EFFECTS
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
 from parity_core.operations import Effect
+from parity_core.quantisation import Storage
+from parity_core.rounding import PRECISIONS, of_most_values
 from parity_core.side import Convention
 from parity_core.specs import ANY_SIZE, TensorSpec
 
@@ -24,7 +28,10 @@ REMEDY = "save it again with torch.export.save, from this version of torch"
 
 class ProgramSide(ExportedSide):
     def __init__(self, model: Any, convention: Convention, training: bool | None) -> None:
-        self._program = torch.export.load(model) if isinstance(model, Path) else model
+        self._program = model
+        if isinstance(model, Path):
+            with model.open("rb") as file:  # It would take a path's suffix only in lower case.
+                self._program = torch.export.load(file)
         self._module = self._program.module()
         self._inputs = self._module.graph.find_nodes(op="placeholder")
         takes = [
@@ -36,6 +43,14 @@ class ProgramSide(ExportedSide):
         ]
         name = model.name if isinstance(model, Path) else "the exported program"
         super().__init__(name, takes, convention, training)
+        self._learn(_storage_of(self._module))
+        self._state = Inventory(self._module).state
+
+    def _put_back(self) -> None:
+        self.changed_layers = self._state.restore(thoroughly=False)
+
+    def close(self) -> None:
+        self._state.restore(thoroughly=True)
 
     def _range(self, size: Any) -> tuple[int, int]:
         if isinstance(size, int) or size.node.expr.is_number:
@@ -46,9 +61,13 @@ class ProgramSide(ExportedSide):
         return int(low) if low > 2 else 0, int(min(high, ANY_SIZE[1]))
 
     def _flat(self, feed: Arrays) -> list[Any]:
-        given = map(FRAMEWORK.to_tensor, feed)
+        """Each input goes to the device that it was exported for."""
+        given = iter(feed)
         examples = (node.meta.get("val") for node in self._inputs)
-        return [next(given) if isinstance(x, torch.Tensor) else x for x in examples]
+        return [
+            FRAMEWORK.to_tensor(next(given), x) if isinstance(x, torch.Tensor) else x
+            for x in examples
+        ]
 
     def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
         args, kwargs = _pytree.tree_unflatten(self._flat(feed), self._program.call_spec.in_spec)
@@ -66,6 +85,21 @@ class ProgramSide(ExportedSide):
 
 
 opened = ProgramSide
+require_whole = require_whole_archive
+
+
+def _storage_of(module: Any) -> Storage:
+    weights = ((FRAMEWORK.dtype_name(each), each.numel()) for each in module.parameters())
+    halves, unknown = [of_most_values(weights)], None
+    graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes if node.op == "call_function"):
+        name = name_of(node.target)[0]
+        if "quantize" in name:
+            unknown = f"rounds by {name}"
+        if EFFECTS.get(name) is not Effect.MOVES or name in ("to", "_to_copy"):
+            made = map(FRAMEWORK.dtype_name, tensors_in(node.meta.get("val")))
+            halves += [PRECISIONS[dtype] for dtype in made if dtype in PRECISIONS]
+    return Storage(computed_halves=[each for each in halves if each.is_coarse], unknown=unknown)
 
 
 class _Watcher(torch.fx.Interpreter):

@@ -1,13 +1,16 @@
 """.keras files. They load as models, with all that a live one can do."""
 
 import io
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
-from keras.src.saving.saving_lib import save_model  # The public one takes only paths.
+from keras.src.saving.saving_lib import load_model, save_model  # The public ones take only paths.
 
+from parity_core.backends.exported.damage import require_whole_archive
 from parity_core.backends.live import LiveSide
 from parity_core.side import Convention
 from parity_core.specs import TensorSpec, matched, misfit_in
@@ -17,7 +20,8 @@ REMEDY = "import the module that registers its layers, or load it yourself and p
 
 class KerasFileSide(LiveSide):
     def __init__(self, path: Path, convention: Convention, training: bool | None) -> None:
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        with path.open("rb") as file:
+            model = load_model(file, compile=False, safe_mode=True)
         super().__init__(model, convention, training)
         self._file = path.name
 
@@ -33,9 +37,16 @@ class KerasFileSide(LiveSide):
 
 
 opened = KerasFileSide
+require_whole = require_whole_archive
 
 
 def archive_of(layer: Any) -> io.BytesIO:
     """In memory, because HDF5 crashes the process when a write to disk fails."""
     save_model(layer, archive := io.BytesIO())
     return archive
+
+
+def load_weights(layer: Any, path: Path) -> None:
+    """Keras takes only a name that ends in lower case, so a copy gets one."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        layer.load_weights(shutil.copy(path, Path(folder, "model.weights.h5")))

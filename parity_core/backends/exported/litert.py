@@ -1,31 +1,38 @@
 """LiteRT files, on the interpreter of ai-edge-litert."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from parity_core import nesting
 from parity_core.arrays import Array, Arrays
-from parity_core.backends.exported.side import ExportedSide, Inside, Step, by_name
+from parity_core.backends.exported.damage import DAMAGED
+from parity_core.backends.exported.litert_storage import MOVES, LiteRTStorage
+from parity_core.backends.exported.side import (
+    ExportedSide,
+    Inside,
+    Leaves,
+    Step,
+    by_name,
+    chosen_signature,
+    copies_that_fit,
+)
 from parity_core.errors import Unsupported
-from parity_core.quantisation import Int8
-from parity_core.rounding import FLOAT16, Precision
+from parity_core.quantisation import Range, Storage
+from parity_core.rounding import FLOAT16
 from parity_core.side import Convention
 from parity_core.specs import TensorSpec, in_natural_order
 
 REMEDY = "export it again, with built-in operators only"
 Details = dict[str, Any]
-_OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
-_MOVES = frozenset(
-    """RESHAPE TRANSPOSE EXPAND_DIMS SQUEEZE STRIDED_SLICE SLICE SPLIT SPLIT_V UNPACK PACK TILE
-    CONCATENATION BROADCAST_TO PAD PADV2 MIRROR_PAD REVERSE_V2 GATHER GATHER_ND CAST QUANTIZE
-    DEQUANTIZE DEPTH_TO_SPACE SPACE_TO_DEPTH SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND""".split()
+_FUSED_STATE = (
+    "The LiteRT model has a fused layer that keeps its last state. It was reset before each call, "
+    "as an application must do with reset_all_variables()."
 )
 
 
@@ -33,23 +40,63 @@ class LiteRTSide(ExportedSide):
     def __init__(self, model: Any, convention: Convention, training: bool | None) -> None:
         name = model.name if isinstance(model, Path) else "the LiteRT model"
         model = model.read_bytes() if isinstance(model, Path) else model
-        self._content = model if isinstance(model, bytes) else None
-        self._interpreter = _interpreter(model) if self._content else model
-        self._key = None
-        if hasattr(model, "_signature_key"):
-            self._interpreter, self._key = model._interpreter, model._signature_key
-        self._runner = _Runner(self._interpreter, self._key)
+        key = convention.signature
+        if hasattr(model, "_signature_key"):  # The runner of one signature.
+            model, key = model._interpreter, model._signature_key
+        is_loaded = not isinstance(model, bytes)
+        # An interpreter that was opened by a path keeps neither that nor the file's bytes.
+        self._content = getattr(model, "_model_content", None) if is_loaded else model
+        self._runner = _Runner(model if is_loaded else _interpreter(model), key)
         takes = [
             TensorSpec.declared(n, "float32" if _scale(d) else d["dtype"], [*d["shape_signature"]])
             for n, d in self._runner.inputs.items()
         ]
         super().__init__(name, takes, convention, training, self._runner.has_order)
-        if not self._content:  # A loaded interpreter keeps neither its tensors nor its file.
+        self.signatures, self._key = self._runner.signatures, key
+        self._copy = lru_cache(copies_that_fit(len(self._content or b"")))(self._new_copy)
+        self._has_variables = self._has_fused_state = False
+        if self._content:
+            self._file = LiteRTStorage(self._content, self._runner.subgraph)
+            self._learn(self._file.summary())
+            self._has_variables = self._file.has_variables
+            self._has_fused_state = self._file.has_fused_state
+            # An interpreter of the user's may have other delegates than our copies get.
+            self.has_stand_in = is_loaded
+        else:
+            self._learn(_storage_by_types(self._runner.tensors().values()))
             self.capabilities = frozenset()
-        self.precision = self._precision()
+        self._ranges = dict(self._ranges_of_inputs())
+        if self._has_fused_state:
+            self.notes.append(_FUSED_STATE)
+        if self._has_variables:
+            self.changed_layers = [name]
 
-    def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
+    def _call(self, feed: Arrays) -> Leaves:
+        # Only a new interpreter starts from the file's own state in every subgraph.
+        if self._has_variables or self._has_fused_state:
+            return self._call_a_copy(feed, None)
+        if not self._content:
+            self._runner.reset()
         return by_name(self._runner(feed))
+
+    def _call_a_copy(self, feed: Arrays, seed: int | None) -> Leaves:
+        if not self._content:
+            return self._call(feed)
+        if self._has_fused_state and not self._has_variables:
+            self._copy.cache_clear()
+        return by_name(self._copy(seed)(feed))
+
+    def _new_copy(self, seed: int | None) -> "_Runner":
+        assert self._content
+        if seed is None:
+            return _Runner(_interpreter(self._content), self._key)
+        content = bytearray(self._content)
+        LiteRTStorage(content, self._runner.subgraph).requantise(np.random.default_rng(seed))
+        return _Runner(_interpreter(bytes(content)), self._key)
+
+    def _put_back(self) -> None:
+        if self._has_variables:
+            self._copy.cache_clear()
 
     def _inside(self, feed: Arrays) -> Inside:
         if not self._content:
@@ -62,7 +109,7 @@ class LiteRTSide(ExportedSide):
         }
         runner = _Runner(_interpreter(self._content, **options), self._key)
         runner(feed)
-        tensors, ranges = {}, dict[str, tuple[float, float]]()
+        tensors, ranges = {}, dict[str, Range]()
         for details in runner.tensors().values():
             with suppress(KeyError, ValueError):  # It is scratch space, or holds nothing.
                 stored = runner.interpreter.get_tensor(details["index"], runner.subgraph)
@@ -83,51 +130,38 @@ class LiteRTSide(ExportedSide):
         return {i: f"{details['name'].partition(';')[0]} #{i}" for i, details in tensors}
 
     def _steps(self) -> Iterator[Step]:
-        model = schema.Model.GetRootAs(self._content)
-        graph = model.Subgraphs(self._runner.subgraph)
-        for operator in map(graph.Operators, range(graph.OperatorsLength())):
-            code = model.OperatorCodes(operator.OpcodeIndex())
-            name = _OPERATORS.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "CUSTOM")
-            inputs = [self._names.get(operator.Inputs(i)) for i in range(operator.InputsLength())]
-            outputs = [
-                self._names.get(operator.Outputs(i)) for i in range(operator.OutputsLength())
-            ]
-            if outputs and name not in ("SHAPE", "RANK"):
-                yield Step(
-                    str(outputs[0]).rpartition(" #")[0], name, name in _MOVES, inputs, outputs
-                )
+        for operator in self._file.operators(self._runner.subgraph):
+            inputs = [self._names.get(place) for place in operator.inputs]
+            outputs = [self._names.get(place) for place in operator.outputs]
+            if outputs and operator.name not in ("SHAPE", "RANK"):
+                name = str(outputs[0]).rpartition(" #")[0]
+                yield Step(name, operator.name, operator.name in MOVES, inputs, outputs)
 
-    def _precision(self) -> Precision:
+    def _ranges_of_inputs(self) -> Iterator[tuple[int, Range]]:
+        """An input may be transposed or reshaped before it is quantised."""
         tensors = self._runner.tensors()
-        steps = list(self._steps()) if self._content else []
-        by_step = {self._names[index]: details for index, details in tensors.items()}
-        scaled = [d for d in tensors.values() if _scales(d).size and d["dtype"] != np.int32]
-        if not scaled:
-            is_half = any(details["dtype"] == np.float16 for details in tensors.values())
-            return FLOAT16 if is_half else self.precision
         for index, details in enumerate(self._runner.inputs.values()):
-            reached = [self._names[details["index"]]]
-            for step in steps:
-                reached += step.outputs if step.moves and step.inputs[0] in reached else ()
-            found = (
-                (by_step[name] for name in reached)
-                if steps
-                else [details, *_after(details, tensors)]
-            )
-            if quantised := next(filter(_scale, found), None):
-                self._ranges[index] = _range(quantised)
-        # Weights are symmetric about zero. Results need not be, and may have a free axis.
-        is_calibrated = bool(self._ranges) or any(
-            d["quantization"][1] or -1 in d["shape_signature"] for d in scaled
-        )
-        return Int8(
-            least_size=0 if is_calibrated else min(int(np.prod(d["shape"])) for d in scaled),
-            is_per_channel=any(_scales(details).size > 1 for details in scaled),
-            is_calibrated=is_calibrated,
-        )
+            if self._content:
+                places = [details["index"]]
+                for operator in self._file.operators(self._runner.subgraph):
+                    if operator.name in MOVES and operator.inputs[0] in places:
+                        places += operator.outputs
+                reached = [tensors[place] for place in places if place in tensors]
+            else:
+                reached = [details, *_after(details, tensors)]
+            if quantised := next(filter(_scale, reached), None):
+                yield index, _range(quantised)
 
 
 opened = LiteRTSide
+
+
+def require_whole(path: Path) -> None:
+    try:
+        _interpreter(path.read_bytes())
+    except ValueError as error:
+        if re.search("flatbuffer|identifier|buffer", str(error), re.IGNORECASE):
+            raise ValueError(f"{path} {DAMAGED}") from None
 
 
 class _Runner:
@@ -135,11 +169,10 @@ class _Runner:
 
     def __init__(self, interpreter: Any, key: str | None) -> None:
         self.interpreter, self._signature, self.subgraph = interpreter, None, 0
-        if keys := list(interpreter.get_signature_list()):
-            key = key or ("serving_default" if len(keys) > 1 else keys[0])
-            if key not in keys:
-                raise ValueError(f"it has the signatures {keys}, so pass the runner of one")
-            self._signature = interpreter.get_signature_runner(key)
+        keys = list(interpreter.get_signature_list())
+        self.signatures = chosen_signature(keys, key) if keys else []
+        if keys:
+            self._signature = interpreter.get_signature_runner(self.signatures[0])
             self.subgraph = self._signature._subgraph_index
             ends = [self._signature.get_input_details(), self._signature.get_output_details()]
             orders = [in_natural_order(list(each)) for each in ends]
@@ -155,6 +188,10 @@ class _Runner:
 
     def tensors(self) -> dict[int, Details]:
         return {each["index"]: each for each in self.interpreter.get_tensor_details(self.subgraph)}
+
+    def reset(self) -> None:
+        with suppress(RuntimeError):  # Before its first call, it has no state.
+            self.interpreter.reset_all_variables()
 
     def __call__(self, feed: Arrays) -> dict[str, Array]:
         given = {n: _stored(x, d) for (n, d), x in zip(self.inputs.items(), feed, strict=True)}
@@ -179,6 +216,24 @@ def _interpreter(content: bytes | None, **options: Any) -> Any:
     return Interpreter(model_content=content, **options)
 
 
+def _storage_by_types(tensors: Iterable[Details]) -> Storage:
+    """All that an interpreter shows of a file that it has not kept."""
+    scaled, halves = [], []
+    for details in tensors:
+        if _scales(details).size and details["dtype"] != np.int32:
+            scaled.append(details)
+        elif details["dtype"] == np.float16:
+            halves.append(FLOAT16)
+    if not scaled:
+        return Storage(computed_halves=halves)
+    return Storage(
+        value_bits=8 * min(np.dtype(details["dtype"]).itemsize for details in scaled),
+        # Weights are symmetric about zero. Results need not be, and may have a free axis.
+        is_calibrated=any(d["quantization"][1] or -1 in d["shape_signature"] for d in scaled),
+        unknown="is an interpreter that hides its quantised weights, as its path would not",
+    )
+
+
 def _after(given: Details, tensors: dict[int, Details]) -> list[Details]:
     """With no graph to follow: what the converter calls the result of quantising an input."""
     shape = [*given["shape_signature"]]
@@ -194,9 +249,9 @@ def _scale(details: Details) -> float:
     return details["quantization"][0]
 
 
-def _range(details: Details) -> tuple[float, float]:
+def _range(details: Details) -> Range:
     (scale, zero), limits = details["quantization"], np.iinfo(details["dtype"])
-    return (limits.min - zero) * scale, (limits.max - zero) * scale
+    return Range((limits.min - zero) * scale, (limits.max - zero) * scale, scale)
 
 
 def _real(array: Array, details: Details) -> Array:

@@ -1,46 +1,58 @@
 """ONNX files, on ONNX Runtime's CPU provider."""
 
-import math
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from parity_core import nesting
-from parity_core.arrays import Array, Arrays
-from parity_core.backends.exported.side import ExportedSide, Inside, Step, by_name
-from parity_core.quantisation import Int8
-from parity_core.rounding import FLOAT16, Precision
+from parity_core.arrays import Array, Arrays, differences
+from parity_core.backends.exported.damage import DAMAGED, require_content
+from parity_core.backends.exported.side import (
+    ExportedSide,
+    Inside,
+    Leaves,
+    Step,
+    by_name,
+    copies_that_fit,
+)
+from parity_core.errors import Unsupported, summary_of
+from parity_core.gaps import root_mean_square
+from parity_core.quantisation import Range
 from parity_core.side import Convention
 from parity_core.specs import TensorSpec
 
 try:
     import onnx
     import onnxruntime
+    from google.protobuf.message import DecodeError, EncodeError
+    from onnxruntime.capi import onnxruntime_pybind11_state as runtime
+
+    from parity_core.backends.exported.onnx_storage import (
+        MOVES,
+        OnnxStorage,
+        external_data,
+        stored_bytes,
+    )
 except ImportError as error:
     raise ImportError("ONNX needs an extra; run pip install 'layerparity[onnx]'") from error
 
 REMEDY = "export it again, and keep any .data file beside it"
-_MOVES = frozenset(
-    """Identity Reshape Transpose Unsqueeze Squeeze Flatten Slice Split Concat Tile Expand Pad
-    Gather GatherND GatherElements Cast CastLike DepthToSpace SpaceToDepth QuantizeLinear
-    DequantizeLinear""".split()
-)
+_RUNTIME_ERRORS = (runtime.Fail, runtime.InvalidGraph, runtime.NotImplemented)
+# Without this, x86 processors that lack VNNI add pairs of int8 products in 16 bits.
+_PRECISE = "session.x64quantprecision"
 # Their results count as constants.
 _NO_STEPS = ("Constant", "Shape", "Size")
-_QUANTISING = frozenset(
-    """DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger DynamicQuantizeMatMul
-    DynamicQuantizeLSTM""".split()
-)
-_BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
 class OnnxSide(ExportedSide):
     def __init__(self, model: Any, convention: Convention, training: bool | None) -> None:
         if isinstance(model, onnxruntime.InferenceSession):
-            self._session, self._source = model, model._model_path or model._model_bytes
+            path = model._model_path
+            self._session, self._source = model, str(path) if path else model._model_bytes
         else:
             self._source = str(model) if isinstance(model, Path) else model.SerializeToString()
             self._session = _session(self._source)
@@ -51,19 +63,75 @@ class OnnxSide(ExportedSide):
         name = model.name if isinstance(model, Path) else "the ONNX model"
         super().__init__(name, takes, convention, training)
         self._outputs = [each.name for each in self._session.get_outputs()]
-        graph = self._model(with_data=False).graph
-        self._calibration = dict(_calibration(graph))
-        self.precision = self._precision(graph)
+        # A session of the user's may have other providers and options than our copies get.
+        self.has_stand_in = self._session is model
+        folder = str(Path(self._source).parent) if isinstance(self._source, str) else ""
+        outline = self._model(with_data=False)
+        storage = OnnxStorage(outline, folder)
+        self._learn(storage.summary())
+        self._may_overflow = self._storage.value_bits == 8
+        self._calibration = storage.ranges()
+        self._ranges = dict(self._ranges_of_inputs(outline.graph))
+        self._copy = lru_cache(copies_that_fit(stored_bytes(outline)))(self._new_copy)
 
-    def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
-        results = dict(zip(self._outputs, self._session.run(None, self._named(feed)), strict=True))
-        return dict(nesting.leaves(results) if len(results) > 1 else by_name(results).items())
+    def _call(self, feed: Arrays) -> Leaves:
+        outputs = self._leaves(self._session.run(None, self._named(feed)))
+        if self._may_overflow:
+            self._may_overflow = False
+            self._note_overflow(feed, outputs)
+        return outputs
+
+    def _note_overflow(self, feed: Arrays, outputs: Leaves) -> None:
+        """A file is checked with kernels that cannot overflow, so that its verdict is the same on
+        every processor. A session of the user's runs as it is."""
+        with suppress(*_RUNTIME_ERRORS):
+            other = _session(self._source, is_precise=self.has_stand_in)
+            others = self._leaves(other.run(None, self._named(feed)))
+            shares = (
+                root_mean_square(differences(y, others[path])) / root_mean_square(y)
+                for path, y in outputs.items()
+                if path in others and y.shape == others[path].shape and root_mean_square(y)
+            )
+            if (share := max(shares, default=0.0)) > self.precision.floor:
+                whose = (
+                    "Your session differs from one with" if self.has_stand_in else "This check set"
+                )
+                self.notes.append(
+                    f"{whose} {_PRECISE}=1. Without it, ONNX Runtime's int8 kernels can overflow "
+                    f"on this processor. That moves the outputs by {share:.0%}, so set it in "
+                    "your application, or quantise with reduce_range=True."
+                )
+
+    def _call_a_copy(self, feed: Arrays, seed: int | None) -> Leaves:
+        return self._leaves(self._copy(seed).run(None, self._named(feed)))
+
+    def _new_copy(self, seed: int | None) -> Any:
+        if seed is None and not self.has_stand_in:
+            return self._session
+        try:
+            if seed is None:
+                return _session(self._source)
+            model = self._model(with_data=True)
+            OnnxStorage(model, "").requantise(np.random.default_rng(seed))
+            return _session(model.SerializeToString())
+        except (EncodeError, ValueError, *_RUNTIME_ERRORS) as error:  # As above 2 GB.
+            self.unknown_rounding = f"cannot be copied to measure its noise ({summary_of(error)})"
+            raise Unsupported("it cannot be copied") from error
+
+    def _leaves(self, results: list[Any]) -> Leaves:
+        """An output may be a sequence of tensors, or of maps."""
+        named = by_name(dict(zip(self._outputs, results, strict=True)))
+        return {
+            p: np.asarray(y) for top, each in named.items() for p, y in nesting.leaves(each, top)
+        }
 
     def _inside(self, feed: Arrays) -> Inside:
         session, constants, steps = self._opened_up
         names = [each.name for each in session.get_outputs()]
         results = zip(names, session.run(None, self._named(feed)), strict=True)
         tensors = {name: y for name, y in results if isinstance(y, np.ndarray)}
+        if not tensors.keys() >= set(self._outputs):
+            raise Unsupported("an output is a sequence")
         outputs = by_name({name: name for name in self._outputs})
         tensors = constants | self._named(feed) | tensors
         return Inside(tensors, steps, self.input_names(), outputs, self._calibration)
@@ -87,52 +155,42 @@ class OnnxSide(ExportedSide):
             return onnx.load_from_string(self._source)
         return onnx.load(self._source, "protobuf", load_external_data=with_data)
 
-    def _precision(self, graph: Any) -> Precision:
-        stored = [each for each in graph.initializer if each.data_type in _BYTES]
-        weights = [each for each in stored if len(each.dims) > 1]
-        if not any(node.op_type in _QUANTISING for node in graph.node):
-            is_half = any(t.data_type == onnx.TensorProto.FLOAT16 for t in graph.initializer)
-            return FLOAT16 if is_half else self.precision
+    def _ranges_of_inputs(self, graph: Any) -> Iterator[tuple[int, Range]]:
+        """An input may be transposed or reshaped before it is quantised."""
         for index, spec in enumerate(self.takes):
             reached = [spec.name]
             for node in graph.node:
-                reached += (
-                    node.output if node.op_type in _MOVES and node.input[0] in reached else ()
-                )
-            if ends := next(filter(None, map(self._calibration.get, reached)), None):
-                self._ranges[index] = ends
-        # Each channel's scale comes with a zero point of its own.
-        has_points = any(len(each.dims) == 1 and each.dims[0] > 1 for each in stored)
-        return Int8(
-            least_size=min((math.prod(each.dims) for each in weights), default=0),
-            is_per_channel=has_points,
-            is_calibrated=bool(self._calibration),
-        )
+                if node.op_type in MOVES and node.input[0] in reached:
+                    reached += node.output
+            if found := next(filter(None, map(self._calibration.get, reached)), None):
+                yield index, found
 
 
 opened = OnnxSide
 
 
-def _session(source: str | bytes, is_optimized: bool = True) -> Any:
+def require_whole(path: Path) -> None:
+    try:
+        outline = onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError:
+        raise ValueError(f"{path} {DAMAGED}") from None
+    for name, size in external_data(outline).items():
+        if not (data := path.parent / name).is_file():
+            raise ValueError(f"{path} keeps its weights in {name}, which is missing; copy it too")
+        require_content(data)
+        if data.stat().st_size < size:
+            raise ValueError(f"{data} {DAMAGED}")
+
+
+def _session(source: str | bytes, is_optimized: bool = True, is_precise: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Errors are raised as well.
     # Its idle threads would spin, and take the cores from the other side.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry(_PRECISE, str(int(is_precise)))
     if not is_optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-
-
-def _calibration(graph: Any) -> Iterator[tuple[str, tuple[float, float]]]:
-    """The range of each result that is quantised by a stored scale."""
-    stored = {each.name: each for each in graph.initializer}
-    for node in (node for node in graph.node if node.op_type == "QuantizeLinear"):
-        if node.input[0] not in stored and all(name in stored for name in node.input[1:]):
-            scale, *zero = (onnx.numpy_helper.to_array(stored[name]) for name in node.input[1:])
-            point = zero[0] if zero else np.zeros((), np.uint8)
-            limits = np.iinfo(point.dtype)
-            low, high = ((end - point.astype(int)) * scale for end in (limits.min, limits.max))
-            yield node.input[0], (float(low.max()), float(high.min()))
 
 
 def _dtype(declared: str) -> Any:
@@ -149,4 +207,4 @@ def _step(node: Any) -> Step:
         if isinstance(value, int | float | bytes | list)
     }
     name = node.name or node.output[0]
-    return Step(name, node.op_type, node.op_type in _MOVES, [*node.input], [*node.output], shown)
+    return Step(name, node.op_type, node.op_type in MOVES, [*node.input], [*node.output], shown)

@@ -2,23 +2,34 @@
 
 import errno
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays
-from parity_core.backends.exported.side import ExportedSide, Inside, Step
+from parity_core.backends.exported.damage import DAMAGED, require_content
+from parity_core.backends.exported.side import ExportedSide, Inside, Step, chosen_signature
+from parity_core.backends.state import State
 from parity_core.backends.tensorflow_keras.operations import EFFECTS, NOT_NUMBERS, QUERIES
 from parity_core.operations import Effect
+from parity_core.quantisation import Storage
+from parity_core.rounding import BFLOAT16, FLOAT16, of_most_values
 from parity_core.side import Convention
 from parity_core.specs import TensorSpec, in_natural_order
 
 REMEDY = "export it again, or pass the loaded function that you mean"
+# How the names of the operations begin that write to a variable, and that round to integers.
+_WRITES = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "ResourceCountUpTo")
+_QUANTISING = ("FakeQuant", "Quantize", "Dequantize", "UniformQuantize", "UniformDequantize")
+_HALVES = {tf.float16.as_datatype_enum: FLOAT16, tf.bfloat16.as_datatype_enum: BFLOAT16}
 
 
 class SavedModelSide(ExportedSide):
@@ -26,7 +37,7 @@ class SavedModelSide(ExportedSide):
         name = model.name if isinstance(model, Path) else "the SavedModel"
         # It owns the variables, which its functions only refer to.
         self._loaded = tf.saved_model.load(str(model)) if isinstance(model, Path) else model
-        self._function = _function_of(self._loaded)
+        self._function, signatures = _function_of(self._loaded, convention.signature)
         self._signature = self._function.structured_input_signature
         specs = [
             each for each in tf.nest.flatten(self._signature) if isinstance(each, tf.TensorSpec)
@@ -38,7 +49,7 @@ class SavedModelSide(ExportedSide):
         ]
         self._specs, is_ordered = specs, not any(isinstance(key, str) for key in keys)
         if not is_ordered:
-            names, is_ordered = in_natural_order([spec.name or "" for spec in specs])
+            names, is_ordered = _in_order([spec.name or "" for spec in specs], self._loaded)
             self._specs = sorted(specs, key=lambda spec: names.index(spec.name or ""))
         takes = [
             TensorSpec.declared(
@@ -51,6 +62,15 @@ class SavedModelSide(ExportedSide):
         outputs = self._function.structured_outputs
         has_order = in_natural_order(list(outputs))[1] if isinstance(outputs, dict) else True
         super().__init__(name, takes, convention, training, (is_ordered, has_order))
+        self.signatures, self._state = signatures, State()
+        nodes = _nodes_of(self._function)
+        self._learn(_storage_of(nodes, self._function.variables))
+        if any(node.op.startswith(_WRITES) for node in nodes):
+            for variable in self._function.variables:
+                self._state.remember(variable, name)
+
+    def _put_back(self) -> None:
+        self.changed_layers = self._state.restore(thoroughly=True)
 
     def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
         args, kwargs = tf.nest.pack_sequence_as(self._signature, self._flat(feed))
@@ -92,6 +112,19 @@ class SavedModelSide(ExportedSide):
 opened = SavedModelSide
 
 
+def require_whole(folder: Path) -> None:
+    graph, variables = folder / "saved_model.pb", folder / "variables" / "variables"
+    for file in (graph, *variables.parent.glob("variables.*")):
+        require_content(file)
+    try:
+        SavedModel.FromString(graph.read_bytes())
+        reader = tf.train.load_checkpoint(str(variables))
+        for name in reader.get_variable_to_shape_map():
+            reader.get_tensor(name)
+    except (DecodeError, tf.errors.OpError, ValueError, IndexError, RuntimeError):
+        raise ValueError(f"{folder} {DAMAGED}") from None
+
+
 def save(function: Any, variables: list[Any], path: Path) -> None:
     """Only variables and a graph, so that loading needs neither Keras nor this package."""
     module = tf.Module()
@@ -103,17 +136,57 @@ def save(function: Any, variables: list[Any], path: Path) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
 
 
-def _function_of(loaded: Any) -> Any:
-    """Keras's `serve` keeps the order of its arguments, which a signature loses."""
+def _function_of(loaded: Any, wanted: str | None) -> tuple[Any, list[str]]:
+    """What a server would run, and `Side.signatures`."""
     if hasattr(loaded, "structured_outputs"):
-        return loaded
+        return loaded, []
+    if signatures := dict(getattr(loaded, "signatures", {})):
+        names = chosen_signature(list(signatures), wanted)
+        return signatures[names[0]], names
+    if trace := next(_plain_functions(loaded), None):
+        return trace, []
+    raise ValueError("it has no signature, and no one function to run")
+
+
+def _plain_functions(loaded: Any) -> Iterator[Any]:
     for each in (loaded, getattr(loaded, "serve", None), vars(loaded).get("__call__")):
         if len(traces := list(getattr(each, "concrete_functions", []))) == 1:
-            return traces[0]
-    signatures = dict(getattr(loaded, "signatures", {}))
-    if len(signatures) == 1 or "serving_default" in signatures:
-        return signatures.get("serving_default") or next(iter(signatures.values()))
-    raise ValueError(f"it has no one function to run; its signatures are {list(signatures)}")
+            yield traces[0]
+
+
+def _in_order(names: list[str], loaded: Any) -> tuple[list[str], bool]:
+    """A signature loses the order of its inputs, which a function beside it may have kept. Also
+    whether the order is known."""
+    for function in _plain_functions(loaded):
+        leaves = list(nesting.leaves(function.structured_input_signature))
+        is_by_position = not any(isinstance(path[-1], str) for path, _ in leaves)
+        own = [spec.name for _, spec in leaves if isinstance(spec, tf.TensorSpec)]
+        if is_by_position and sorted(map(str, own)) == sorted(names):
+            return own, True
+    return in_natural_order(names)
+
+
+def _nodes_of(function: Any) -> list[Any]:
+    """With those of the functions that it calls, such as loop bodies."""
+    graph = function.graph.as_graph_def()
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+
+
+def _storage_of(nodes: list[Any], variables: Any) -> Storage:
+    halves = [
+        of_most_values((each.dtype.name, each.shape.num_elements() or 0) for each in variables)
+    ]
+    for node in nodes:
+        if node.op == "Cast" and node.attr["DstT"].type in _HALVES:
+            halves.append(_HALVES[node.attr["DstT"].type])
+        elif "T" in node.attr and node.attr["T"].type in _HALVES and node.op not in EFFECTS:
+            halves.append(_HALVES[node.attr["T"].type])
+    unknown = [f"rounds by {node.op}" for node in nodes if node.op.startswith(_QUANTISING)]
+    unknown += ["stores weights as int8" for each in variables if each.dtype == tf.int8]
+    return Storage(
+        computed_halves=[each for each in halves if each.is_coarse],
+        unknown=next(iter(unknown), None),
+    )
 
 
 def _leaves(outputs: Any) -> dict[nesting.Path, Any]:

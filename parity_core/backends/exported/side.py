@@ -1,22 +1,30 @@
 """What all exported models share: a signature to match, and a graph that can only be read."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, Outputs, is_float, is_float_type
-from parity_core.errors import ModelError, Unsupported, model_error
+from parity_core.errors import ModelError, NoSuchSignature, Unsupported, model_error
 from parity_core.graph.nodes import Graph, Node, Origin, Value, result_of
 from parity_core.layers.weights import ARRAYS, Weight
 from parity_core.operations import Effect, LayerCall, Signature
-from parity_core.quantisation import is_clipped
-from parity_core.rounding import PRECISIONS, Shaken, coarsest
+from parity_core.quantisation import Range, Requantised, Storage, small_move
+from parity_core.rounding import PRECISIONS, Rounding, Shaken
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
 from parity_core.specs import TensorSpec, matched, misfit_in
+from parity_core.undoing import undone_by
+
+Leaves = dict[nesting.Path, Array]
+SERVED = "serving_default"
+# Requantised copies of a file are kept for the next case while they fit in this many bytes.
+ROOM_FOR_COPIES = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class Inside:
     inputs: Sequence[Any]
     outputs: Mapping[nesting.Path, Any]
     # The calibrated range of each result that has one.
-    ranges: Mapping[Any, tuple[float, float]] = field(default_factory=dict)
+    ranges: Mapping[Any, Range] = field(default_factory=dict)
 
 
 class ExportedSide(Side):
@@ -60,17 +68,30 @@ class ExportedSide(Side):
         super().__init__(convention)
         self.own_name, self.takes, self._has_order = name, takes, has_order
         self.dtype = next((s.dtype for s in takes if is_float_type(s.dtype)), self.dtype)
-        self.precision = coarsest(self.precision, PRECISIONS[self.dtype.name])
+        self._learn(Storage())
         # For each of its own inputs: the calibrated range, and the position of what it is given.
-        self._ranges: dict[int, tuple[float, float]] = {}
+        self._ranges: dict[int, Range] = {}
         self._sources: list[int] | None = None
 
     @abstractmethod
     def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
         """On arrays in the order and types of `takes`."""
 
+    def _call_a_copy(self, feed: Arrays, seed: int | None) -> Leaves:
+        """On a copy whose stored numbers are moved, or with no `seed` on a true one."""
+        return self._call(feed)
+
     @abstractmethod
     def _inside(self, feed: Arrays) -> Inside: ...
+
+    def _put_back(self) -> None:
+        """Undo what a run has left in the model's state."""
+
+    def _learn(self, storage: Storage) -> None:
+        if (of_inputs := PRECISIONS[self.dtype.name]).is_coarse:
+            storage = replace(storage, computed_halves=[*storage.computed_halves, of_inputs])
+        self._storage, self.precision = storage, storage.precision
+        self.unknown_rounding = storage.unknown
 
     def usage(self) -> str:
         return f"{self.own_name}({', '.join(map(str, self.takes))})"
@@ -97,7 +118,7 @@ class ExportedSide(Side):
                 "name each with .keyword() on its Input"
             )
         self._sources = sorted(places, key=places.__getitem__)
-        self.calibrated = {self._sources[own]: ends for own, ends in self._ranges.items()}
+        self.calibrated = {self._sources[own]: (r.low, r.high) for own, r in self._ranges.items()}
 
     def name_outputs(self, own: Outputs, wanted: Outputs) -> bool:
         specs = [[TensorSpec.of(_last_key(n), y) for n, y in ys.items()] for ys in (wanted, own)]
@@ -112,15 +133,44 @@ class ExportedSide(Side):
             )
         return True
 
-    def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> dict[nesting.Path, Array]:
-        # Shaken inputs are enough to make all that follows round anew.
-        if mode.rounding and not isinstance(mode.rounding, Shaken):
-            raise Unsupported("its rounding is fixed")
-        feeds = [self._feed(each) for each in (*mode.earlier, arrays)]
+    def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> Leaves:
+        feeds, rounding = [self._feed(each) for each in (*mode.earlier, arrays)], mode.rounding
+        if isinstance(rounding, Requantised):
+            return self._requantised(feeds, rounding.seed)
+        if isinstance(rounding, Shaken) and self.precision.arithmetic.is_coarse:
+            return self._requantised(feeds, rounding.look)
+        if rounding is None:
+            return self._run(self._call, feeds)
+        # In float32, shaken inputs are enough to make all that follows round anew.
+        if isinstance(rounding, Shaken) or type(rounding) is Rounding:
+            return self._run(partial(self._call_a_copy, seed=None), feeds)
+        raise Unsupported("its rounding is fixed")
+
+    def _run(self, call: Callable[[Arrays], Leaves], feeds: Sequence[Arrays]) -> Leaves:
         try:
-            return [self._call(feed) for feed in feeds][-1]
+            with undone_by(self._put_back):
+                return [call(feed) for feed in feeds][-1]
+        except Unsupported:
+            raise
         except Exception as error:  # Each runtime has its own kinds.
             raise model_error(error) from error
+
+    def _requantised(self, feeds: Sequence[Arrays], seed: int) -> Leaves:
+        """See parity_core/quantisation.py."""
+        *earlier, feed = feeds
+        call, step = partial(self._call_a_copy, seed=seed), self._storage.relative_step
+        if not (step and any(map(is_float, feed))):
+            return self._run(call, feeds)
+        rng = np.random.default_rng(seed)
+        moves = {i: small_move(x, step, rng) for i, x in enumerate(feed) if is_float(x)}
+
+        def moved(sign: int) -> Leaves:
+            given = [x + sign * moves[i] if i in moves else x for i, x in enumerate(feed)]
+            typed = [np.asarray(new, old.dtype) for new, old in zip(given, feed, strict=True)]
+            return self._run(call, [*earlier, typed])
+
+        up, down = moved(1), moved(-1)
+        return {path: _mean_of(y, down.get(path, y)) for path, y in up.items()}
 
     def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
         try:
@@ -132,16 +182,19 @@ class ExportedSide(Side):
         return graph
 
     def clips(self, arrays: Arrays) -> bool:
+        if not self._storage.is_calibrated:
+            return False
         with suppress(Unsupported):
             inside = self._read_inside(arrays)
             made = (name for step in inside.steps if not step.moves for name in step.outputs)
             ranged = (name for name in made if name in inside.ranges and name in inside.tensors)
-            return any(is_clipped(inside.tensors[name], *inside.ranges[name]) for name in ranged)
+            return any(inside.ranges[name].is_reached_by(inside.tensors[name]) for name in ranged)
         return False
 
     def _read_inside(self, arrays: Arrays) -> Inside:
         try:
-            return self._inside(self._feed(arrays))
+            with undone_by(self._put_back):
+                return self._inside(self._feed(arrays))
         except Exception as error:  # As with control flow, or a graph too large to copy.
             raise Unsupported("its inside cannot be read") from error
 
@@ -153,6 +206,27 @@ class ExportedSide(Side):
             self.expect(list(specs))
         pairs = zip(self._sources or (), self.takes, strict=True)
         return [given[index].astype(spec.dtype, order="C") for index, spec in pairs]
+
+
+def chosen_signature(names: Sequence[str], wanted: str | None) -> list[str]:
+    """The one to run, and then the others."""
+    chosen = wanted or (names[0] if len(names) == 1 else SERVED)
+    if chosen not in names:
+        raise NoSuchSignature(
+            f"has no signature {chosen!r}; choose one of {list(names)} with signature=..."
+        )
+    return [chosen, *(name for name in names if name != chosen)]
+
+
+def copies_that_fit(size: int) -> int:
+    return max(ROOM_FOR_COPIES // max(size, 1), 1)
+
+
+def _mean_of(first: Array, second: Array) -> Array:
+    """Integers have none, and nor have outputs whose size follows the values."""
+    if not is_float(first) or first.shape != second.shape:
+        return first
+    return np.asarray(first / np.float32(2) + second / np.float32(2))
 
 
 def by_name(outputs: Mapping[str, Any]) -> dict[nesting.Path, Any]:

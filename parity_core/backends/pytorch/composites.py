@@ -6,6 +6,7 @@ from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -45,46 +46,64 @@ def _dropout(name: str, call: Call, interception: Interception) -> Steps | None:
     if not (rate and named.get("training", named.get("train"))):
         return lambda: x
     if name == "alpha_dropout":
-        gain = ((1 - rate) * (1 + rate * _SELU_LIMIT**2)) ** -0.5
-        held = interception.holds_draw(tuple(x.shape))
-        return (lambda: gain * (x - _SELU_LIMIT * rate)) if held else None
+        numbers = interception.held_draw(tuple(x.shape))
+        return None if numbers is None else partial(_alpha_dropout, x, rate, numbers)
     # Only dropout2d takes a tensor of rank 3 for a batch.
     shared = min(_DROPOUTS[name], x.ndim - 2) if name == "dropout2d" else _DROPOUTS[name]
-    factors = interception.dropout(
-        rate, x.numel(), math.prod(x.shape[: x.ndim - shared]), lambda: x.float().numpy(force=True)
-    )
-    if factors is None:
+    shape = (*x.shape[: x.ndim - shared], *(1,) * shared)
+    held = interception.dropout(rate, x.numel(), shape, lambda: x.float().numpy(force=True))
+    if held is None:
         return None
 
     def steps() -> Tensor:
-        y = x * factors[0] + x.relu() * (factors[1] - factors[0])
+        y = x * held.negative + x.relu() * (held.positive - held.negative)
+        if held.mask is not None:
+            y = y * y.new_tensor(held.mask)
         return x.copy_(y) if named.get("inplace") else y
 
     return steps
 
 
-def _probability(named: dict[str, Any]) -> Any:
-    chance = named["p"] if "p" in named else next(iter(named.values()))
-    return chance >= 0.5
+def _alpha_dropout(x: Tensor, rate: float, numbers: Any) -> Tensor:
+    gain = ((1 - rate) * (1 + rate * _SELU_LIMIT**2)) ** -0.5
+    if np.ndim(numbers):
+        x = x.masked_fill(torch.as_tensor(numbers < rate, device=x.device), _SELU_LIMIT)
+    return gain * (x - _SELU_LIMIT * rate)
 
 
-# The value at which each kind of draw is held: the median, or half a deviation above the mean.
-_HELD: dict[str, Callable[[dict[str, Any]], Any]] = {
-    **dict.fromkeys(("rand", "rand_like", "randn", "randn_like"), lambda named: 0.5),
-    "uniform": lambda named: (named.get("from", 0) + named.get("to", 1)) / 2,
-    "normal": lambda named: named.get("mean", 0) + named.get("std", 1) / 2,
-    "bernoulli": _probability,
+def _uniform(named: dict[str, Any], numbers: Tensor) -> Tensor:
+    low, high = named.get("from", 0), named.get("to", 1)
+    return low + (high - low) * numbers
+
+
+def _bernoulli(named: dict[str, Any], numbers: Tensor) -> Tensor:
+    return numbers <= (named["p"] if "p" in named else next(iter(named.values())))
+
+
+# Each kind of draw, from its arguments and numbers between 0 and 1. For a normal one they count
+# deviations above the mean, so that its scale shows.
+_HELD: dict[str, Callable[[dict[str, Any], Tensor], Tensor]] = {
+    **dict.fromkeys(("rand", "rand_like", "randn", "randn_like"), lambda named, numbers: numbers),
+    "uniform": _uniform,
+    "normal": lambda named, numbers: named.get("mean", 0) + named.get("std", 1) * numbers,
+    "bernoulli": _bernoulli,
 }
 
 
 def _held_draw(name: str, call: Call, interception: Interception) -> Steps | None:
     if not interception.watches_randomness:
         return None
-    value = _HELD[name](call.named())
+    # A draw in place would overwrite the chances that it is given.
+    named = {key: _copied(value) for key, value in call.named().items()}
     drawn = call.function(*call.args, **call.kwargs)
-    if interception.holds_draw(tuple(drawn.shape)):
-        return lambda: drawn.copy_(torch.as_tensor(value))
-    return lambda: drawn
+    if (numbers := interception.held_draw(tuple(drawn.shape))) is None:
+        return lambda: drawn
+    values = _HELD[name](named, torch.as_tensor(numbers, device=drawn.device))
+    return lambda: drawn.copy_(values)
+
+
+def _copied(value: Any) -> Any:
+    return value.clone() if isinstance(value, Tensor) else value
 
 
 @cache

@@ -1,13 +1,13 @@
 """What writing down a model's run needs of the insides of torch and einops."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
 from einops import einops
 
-from parity_core.backends.framework import attribute_set
+from parity_core.undoing import attribute_set, replaced, setting_changed
 
 
 def version_of(tensor: torch.Tensor) -> int:
@@ -19,15 +19,22 @@ def has_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
+def with_pre_hook(
+    module: torch.nn.Module, hook: Callable[..., Any]
+) -> AbstractContextManager[None]:
+    """A new table of hooks, so that the module's own is never changed."""
+    return attribute_set(module, "_forward_pre_hooks", {**module._forward_pre_hooks, -1: hook})
+
+
 @contextmanager
 def as_if_exporting() -> Iterator[None]:
     """Libraries then leave out the short cuts that they take by a tensor's values."""
     with ExitStack() as undo:
-        undo.enter_context(attribute_set(torch.compiler, "_is_compiling_flag", True))
-        undo.enter_context(attribute_set(torch, "vmap", _by_broadcasting))
+        undo.enter_context(setting_changed(torch.compiler, "_is_compiling_flag", True))
+        undo.enter_context(replaced(torch, "vmap", lambda original: _by_broadcasting))
         # Its cache would answer with the sizes of an earlier call, as plain numbers.
         uncached = einops._reconstruct_from_shape_uncached
-        undo.enter_context(attribute_set(einops, "_reconstruct_from_shape", uncached))
+        undo.enter_context(replaced(einops, "_reconstruct_from_shape", lambda original: uncached))
         yield
 
 

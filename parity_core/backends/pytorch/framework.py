@@ -6,11 +6,13 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.compiler import is_dynamo_compiling
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.lazy import LazyModuleMixin
 
@@ -20,15 +22,16 @@ from parity_core.backends.framework import (
     Framework,
     LayerHandler,
     Restorer,
-    attribute_set,
-    replaced,
 )
 from parity_core.backends.interception import Interception
 from parity_core.backends.pytorch import layers, operations
+from parity_core.backends.pytorch.modes import gradients_set, in_mode
 from parity_core.backends.pytorch.tf32 import without_tf32
 from parity_core.errors import ModelError, TooFewValues, model_error
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
+from parity_core.rounding import Rounding
+from parity_core.undoing import attribute_set, replaced, setting_changed, undone_by
 
 # State up to this size is compared after each run: a write through `.data` leaves no other sign.
 _SMALL = 65_536
@@ -160,6 +163,10 @@ class PyTorch(Framework):
     def is_opaque(self, layer: Any) -> bool:
         return isinstance(layer, torch.jit.ScriptModule)
 
+    def is_quantised(self, layer: Any) -> bool:
+        home = layer._c.qualified_name if self.is_opaque(layer) else type(layer).__module__
+        return "torch.ao.nn.quantized" in home
+
     def refresh(self, layer: Any) -> None:
         for module in layer.modules():
             if _switches_itself(module) and not any(each.training for each in module.modules()):
@@ -172,27 +179,44 @@ class PyTorch(Framework):
     def prepared(self, layers: Sequence[Any], training: bool | None) -> Iterator[None]:
         with ExitStack() as undo:
             undo.enter_context(without_tf32())
-            undo.enter_context(torch.no_grad())
+            undo.enter_context(gradients_set(False))
             # The fused path calls no layer, and zeroes padding that the usual path does not.
-            attention = torch.backends.mha
-            undo.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
-            attention.set_fastpath_enabled(False)
+            undo.enter_context(
+                replaced(
+                    torch.backends.mha,
+                    "get_fastpath_enabled",
+                    lambda original: lambda: False,
+                    unless=is_dynamo_compiling,
+                )
+            )
             switched = [each for each in layers if training not in (None, each.training)]
             for layer in switched:
                 undo.enter_context(attribute_set(layer, "training", training))
             # Its own `train` may write to its weights, as one that merges a low-rank update does.
             for layer in filter(_switches_itself, switched if training is False else ()):
                 for weight in layer.parameters(recurse=False):
-                    undo.callback(weight.data.copy_, weight.data.clone())
+                    undo.enter_context(undone_by(weight.data.copy_, weight.data.clone()))
             yield
+
+    @contextmanager
+    def generators_kept(self) -> Iterator[None]:
+        with ExitStack() as undo:
+            undo.enter_context(undone_by(torch.set_rng_state, torch.get_rng_state()))
+            if torch.cuda.is_initialized():
+                states = torch.cuda.get_rng_state_all()
+                undo.enter_context(undone_by(torch.cuda.set_rng_state_all, states))
+            yield
+
+    def device_tensor(self, layers: Sequence[Any]) -> Any:
+        parameters = (each for layer in layers for each in layer.parameters(recurse=False))
+        buffers = (each for layer in layers for each in layer.buffers(recurse=False))
+        return next(chain(parameters, buffers), None)
 
     def each_layer_call(
         self, handler: LayerHandler, on_built: Callable[[Any], None]
     ) -> AbstractContextManager[Any]:
         def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
             def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-                if torch.compiler.is_compiling():
-                    return original(layer, *args, **kwargs)
                 if not self.is_built(layer):
                     layer._infer_parameters(layer, args, kwargs)
                     on_built(layer)
@@ -200,7 +224,7 @@ class PyTorch(Framework):
 
             return call
 
-        return replaced(nn.Module, "__call__", wrap)
+        return replaced(nn.Module, "__call__", wrap, unless=torch.compiler.is_compiling)
 
     @contextmanager
     def each_operation(
@@ -208,19 +232,17 @@ class PyTorch(Framework):
     ) -> Iterator[None]:
         with ExitStack() as undo:
             if "torch._dynamo" in sys.modules:
-                undo.enter_context(torch.compiler.set_stance("force_eager"))
-            if interception.is_wide:
-                undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float64)
-            undo.enter_context(operations.Watching(interception, self))
+                undo.enter_context(_uncompiled(interception))
+            undo.enter_context(in_mode(operations.Watching(interception, self)))
             yield
 
     def watch(self, tensor: Any) -> None:
         if not tensor.requires_grad:
             tensor.requires_grad_()
 
-    def gradients(self, forward: Forward) -> list[Array | None]:
-        with torch.enable_grad(), self.each_layer_call(_with_plain_strides, lambda layer: None):
+    def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
+        # Autograd goes back through the very casts that the rounding has made.
+        with gradients_set(True), self.each_layer_call(_with_plain_strides, lambda layer: None):
             terms, sources = forward()
             loss: Any = sum((y * self.to_tensor(weights, y)).sum() for y, weights in terms)
             if not (sources and getattr(loss, "requires_grad", False)):
@@ -234,6 +256,25 @@ class PyTorch(Framework):
     def error_kind(self, error: BaseException) -> type[ModelError]:
         codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
         return TooFewValues if any(code in _ONE_VALUE_CHECKS for code in codes) else ModelError
+
+
+@contextmanager
+def _uncompiled(interception: Interception) -> Iterator[None]:
+    """As `torch.compiler.set_stance("force_eager")`, which would act on every thread."""
+    dynamo = sys.modules["torch._dynamo.eval_frame"]
+
+    def noting(original: Callable[..., Any]) -> Callable[..., Any]:
+        def callback_for(compiler: Any) -> Any:
+            interception.skipped_compiled_code |= bool(compiler)
+            return original(compiler)
+
+        return callback_for
+
+    with (
+        setting_changed(dynamo, "_stance", dynamo.DynamoStance("force_eager")),
+        replaced(dynamo, "_callback_from_stance", noting),
+    ):
+        yield
 
 
 def _with_plain_strides(layer: Any, proceed: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -1,6 +1,7 @@
 """Each call of a torch function, as an operation."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -177,6 +178,8 @@ def _widened(
         changes["eps"] = torch.finfo(torch.float32).eps  # By default it follows the type.
     try:
         results = call.run(given, changes, _WIDER)
+        if is_whole and any(tensor.dtype in _WIDER for tensor in results) and not is_in_place:
+            results = _in_float64(call, given, effect, results)
     except Exception as error:
         raised.append(error)
         raise
@@ -186,3 +189,15 @@ def _widened(
                 tensor.data.copy_(wide)
     narrower = {} if is_whole else {torch.float64: torch.float32, torch.complex128: torch.complex64}
     return [tensor.to(narrower.get(tensor.dtype, tensor.dtype)) for tensor in results]
+
+
+def _in_float64(call: Call, operands: Tensors, effect: Effect, results: Tensors) -> list[Tensor]:
+    """For results that took torch's default type, as `arange(0.5)` and `ids / 2` do. Changing
+    that default would change it for every thread."""
+    if effect is Effect.MOVES and operands:
+        return list(results)
+    if effect is not Effect.DRAWS:
+        as_floats = [t if t.is_complex() else t.double() for t in operands]
+        with suppress(TypeError, RuntimeError):  # It takes no type, or only integers.
+            results = call.run(as_floats, {} if operands else {"dtype": torch.float64})
+    return [tensor.to(_WIDER.get(tensor.dtype, tensor.dtype)) for tensor in results]

@@ -10,28 +10,33 @@ from typing import Any
 
 import torch
 
+from parity_core.undoing import undone_by
+
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
     backends: Any = torch.backends
     with ExitStack() as undo:
 
+        def later(*call: Any) -> None:
+            undo.enter_context(undone_by(*call))
+
         def switch_off(*settings: Any) -> None:
             for setting in settings:
                 if setting.fp32_precision not in ("none", "ieee"):
-                    undo.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                    later(setattr, setting, "fp32_precision", setting.fp32_precision)
                     setting.fp32_precision = "ieee"
 
         switch_off(backends, backends.cudnn)
         with suppress(RuntimeError):  # The user has set the newer switch, which comes next.
             if (older := torch.get_float32_matmul_precision()) != "highest":
                 for setting in (backends.cuda.matmul, backends.mkldnn.matmul):
-                    undo.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
-                undo.callback(torch.set_float32_matmul_precision, older)
+                    later(setattr, setting, "fp32_precision", setting.fp32_precision)
+                later(torch.set_float32_matmul_precision, older)
                 torch.set_float32_matmul_precision("highest")
         switch_off(backends.cuda.matmul, backends.mkldnn.matmul)
         if torch.cuda.is_initialized():  # cuDNN's are on by default, and follow their parent.
-            undo.callback(setattr, backends.cudnn, "fp32_precision", backends.cudnn.fp32_precision)
+            later(setattr, backends.cudnn, "fp32_precision", backends.cudnn.fp32_precision)
             backends.cudnn.fp32_precision = "ieee"
             switch_off(backends.cudnn.conv, backends.cudnn.rnn)
         yield

@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import tape as record
+from tensorflow.python.eager.def_function import Function
 
 from parity_core import nesting
 from parity_core.arrays import Array, numpy_dtype
@@ -16,16 +18,16 @@ from parity_core.backends.framework import (
     Framework,
     LayerHandler,
     Restorer,
-    attribute_set,
-    replaced,
 )
 from parity_core.backends.interception import Interception
-from parity_core.backends.tensorflow_keras import layers, operations
+from parity_core.backends.tensorflow_keras import global_state, layers, operations
 from parity_core.backends.tensorflow_keras.libraries import classes, is_libraries_own, libraries
 from parity_core.backends.tensorflow_keras.recurrence import is_stock_recurrent, traced
 from parity_core.errors import model_error
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
+from parity_core.rounding import Rounding
+from parity_core.undoing import attribute_set, replaced, undone_by
 
 
 class TensorFlow(Framework):
@@ -43,8 +45,7 @@ class TensorFlow(Framework):
 
     def to_numpy(self, tensor: Any, copy: bool = True) -> Array:
         if not isinstance(tensor, tf.Tensor):
-            with tf.init_scope():
-                tensor = tf.convert_to_tensor(operations.storage_of(tensor))
+            tensor = _value_of(operations.storage_of(tensor))
         array = np.asarray(tensor._numpy())
         return array.copy() if copy else array
 
@@ -70,8 +71,7 @@ class TensorFlow(Framework):
         if not self.is_variable(tensor):
             return None
         variable = operations.storage_of(tensor)
-        with tf.init_scope():  # This shares the variable's memory until one of the two is written.
-            before = tf.convert_to_tensor(variable)
+        before = _value_of(variable)  # The two share their memory until one is written to.
         # Resetting a seed after each run would make dropout look repeatable.
         is_watched = not tensor.trainable and before.dtype.is_floating
 
@@ -183,13 +183,19 @@ class TensorFlow(Framework):
 
     @contextmanager
     def prepared(self, layers: Sequence[Any], training: bool | None) -> Iterator[None]:
-        config = tf.config.experimental
-        before = config.tensor_float_32_execution_enabled()
-        config.enable_tensor_float_32_execution(False)
-        try:
+        with global_state.without_tf32(), global_state.call_state_kept():
             yield
-        finally:
-            config.enable_tensor_float_32_execution(before)
+
+    def generators_kept(self) -> AbstractContextManager[Any]:
+        return global_state.generators_kept()
+
+    def seed_variables(self, layer: Any) -> list[Any]:
+        attributes = vars(layer)
+        of_keras_2 = getattr(attributes.get("_random_generator"), "_generator", None)
+        held = [*attributes.values(), of_keras_2]
+        generators = [each for each in held if isinstance(each, tf.random.Generator)]
+        states = (each.state for each in (*attributes.get("_seed_generators", ()), *generators))
+        return [state for state in states if operations.storage_of(state) is not None]
 
     @contextmanager
     def each_layer_call(
@@ -225,20 +231,27 @@ class TensorFlow(Framework):
         self, interception: Interception, weights: Sequence[Weight]
     ) -> Iterator[None]:
         own = [weight.variable for weight in weights if weight.store is self]
-        before = tf.config.functions_run_eagerly()
-        tf.config.run_functions_eagerly(True)
-        try:
-            with operations.watching(interception, self, own):
-                yield
-        finally:
-            tf.config.run_functions_eagerly(before)
+
+        # As `tf.config.run_functions_eagerly` does, which would act on every thread.
+        def uncompiled(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            is_in_a_stock_layer = interception.call is not None and interception.call.is_stock
+            interception.skipped_compiled_code |= not is_in_a_stock_layer
+            return function.python_function(*args, **kwargs)
+
+        with (
+            replaced(Function, "__call__", lambda original: uncompiled),
+            operations.watching(interception, self, own),
+        ):
+            yield
 
     def watch(self, tensor: Any) -> None:
         self._tapes[-1].watch(operations.storage_of(tensor))
 
-    def gradients(self, forward: Forward) -> list[Array | None]:
+    def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
+        tape = tf.GradientTape(watch_accessed_variables=False)
         with (
-            tf.GradientTape(watch_accessed_variables=False) as tape,
+            undone_by(_stop_recording, tape),
+            tape,
             attribute_set(self, "_tapes", [tape]),
             self.each_layer_call(_striding_first, lambda layer: None),
         ):
@@ -247,7 +260,11 @@ class TensorFlow(Framework):
         if not (outputs and sources):
             return [None] * len(sources)
         try:
-            found = tape.gradient(outputs, list(map(operations.storage_of, sources)), weights)
+            with ExitStack() as undo:
+                if rounding and rounding.reaches_backward:
+                    interception = Interception([rounding], lines=tuple)
+                    undo.enter_context(operations.watching(interception, self, ()))
+                found = tape.gradient(outputs, list(map(operations.storage_of, sources)), weights)
         except (LookupError, tf.errors.OpError) as error:  # An operation has no gradient.
             raise model_error(error) from error
         return [None if g is None else self.to_numpy(tf.convert_to_tensor(g), False) for g in found]
@@ -257,8 +274,23 @@ class TensorFlow(Framework):
             (layer, "call", traced(layer.call)) for layer in layers if is_stock_recurrent(layer)
         ]
 
-    def declares_half(self, layer: Any) -> bool:
-        return layer.compute_dtype in ("float16", "bfloat16")
+    def declared_half(self, layer: Any) -> str | None:
+        return layer.compute_dtype if layer.compute_dtype in ("float16", "bfloat16") else None
+
+    def is_quantised(self, layer: Any) -> bool:
+        return getattr(layer.dtype_policy, "quantization_mode", None) is not None
+
+
+def _value_of(variable: Any) -> Any:
+    if tf.executing_eagerly():
+        return tf.convert_to_tensor(variable)
+    with tf.init_scope():  # A layer may be built while Keras traces it.
+        return tf.convert_to_tensor(variable)
+
+
+def _stop_recording(tape: Any) -> None:
+    if tape._tape is not None:
+        record.pop_tape(tape._tape)
 
 
 def _may_hold(value: Any) -> bool:

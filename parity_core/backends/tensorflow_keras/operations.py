@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, execute
 from tensorflow.python.framework import op_def_registry, ops
 from tensorflow.python.ops import nn_ops
 
-from parity_core.backends.framework import replaced
 from parity_core.backends.interception import Interception
 from parity_core.operations import (
     WHOLE_RUN,
@@ -27,6 +27,7 @@ from parity_core.operations import (
     Signature,
     Tensors,
 )
+from parity_core.undoing import replaced
 
 _NAMES = {
     Effect.MOVES: """Identity IdentityN StopGradient EnsureShape Reshape Transpose ExpandDims
@@ -129,9 +130,9 @@ def watching(
             EFFECTS.get(kind) is Effect.DRAWS
             and results[0].dtype.is_floating
             and kind != "StatelessRandomBinomial"
-            and interception.holds_draw(tuple(results[0].shape))
+            and (numbers := interception.held_draw(tuple(results[0].shape))) is not None
         ):
-            return [tf.constant(0.5, results[0].dtype, results[0].shape)]
+            return [_constant_like(results[0], numbers, results[0].shape)]
         return results
 
     def wrap_fast_path(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -149,10 +150,12 @@ def watching(
             x = tf.convert_to_tensor(x)
             shape = x.shape if noise_shape is None else noise_shape
             sizes = zip(list(shape)[::-1], x.shape[::-1], strict=False)
-            draws = math.prod(int(own if size is None else size) for size, own in sizes)
-            if factors := interception.dropout(float(rate), math.prod(x.shape), draws, x.numpy):
-                return x * factors[0] + tf.nn.relu(x) * (factors[1] - factors[0])
-            return original(x, rate, noise_shape, *args, **kwargs)
+            of_mask = tuple(int(own if size is None else size) for size, own in sizes)[::-1]
+            held = interception.dropout(float(rate), math.prod(x.shape), of_mask, x.numpy)
+            if held is None:
+                return original(x, rate, noise_shape, *args, **kwargs)
+            y = x * held.negative + tf.nn.relu(x) * (held.positive - held.negative)
+            return y if held.mask is None else y * _constant_like(y, held.mask, of_mask)
 
         return dropout
 
@@ -161,6 +164,10 @@ def watching(
         undo.enter_context(replaced(execute, "execute", lambda original: slow_path))
         undo.enter_context(replaced(nn_ops, "_dropout", wrap_dropout))
         yield
+
+
+def _constant_like(tensor: Any, values: Any, shape: Any) -> Any:
+    return tf.constant(np.broadcast_to(values, shape).astype(tensor.dtype.as_numpy_dtype))
 
 
 @cache

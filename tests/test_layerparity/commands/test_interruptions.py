@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 from support import RECORDINGS, python
 
@@ -52,19 +53,6 @@ def test_the_status_tells_whether_it_wrote(step, number, before, status, tmp_pat
     assert list(tmp_path.iterdir()) == [old] and (old.read_bytes() == b"old") == bool(status)
 
 
-def test_a_stopped_check_leaves_no_worker(tmp_path):
-    (tmp_path / "p.py").write_text(
-        "import os, signal\nprint(os.getpid(), flush=True)\nsignal.pause()"
-    )
-    command = [sys.executable, "-m", "layerparity", "check", "p.py:pair"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as check:
-        worker = int(check.stdout.readline())
-        check.terminate()
-    assert check.returncode == 143
-    with pytest.raises(ProcessLookupError):
-        os.kill(worker, 0)
-
-
 # A limit on the size of files stands in for the disk.
 FULL_DISK = """
 import resource, sys
@@ -89,3 +77,41 @@ def test_a_full_disk_in_every_format(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
         names, "old"
     )
+
+
+BUSY = """
+import os, signal, subprocess, sys, tempfile
+tempfile.mkdtemp()
+waiting = [sys.executable, "-c", "import signal; signal.pause()"]
+child = subprocess.Popen(waiting, start_new_session=True)
+print(os.getpid(), child.pid, flush=True)
+signal.pause()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["check", "busy.py:pair"],
+        ["translate", "busy.py:build", "out"],
+        ["record", "busy.py:build", "out.safetensors"],
+        ["record", "busy.py:build", "out.safetensors", "--python", sys.executable],
+    ],
+    ids=["check", "translate", "record", "record elsewhere"],
+)
+def test_a_stopped_command_leaves_no_draft_folder_or_process(words, number, tmp_path):
+    (tmp_path / "busy.py").write_text(BUSY)
+    with subprocess.Popen(
+        [sys.executable, "-B", "-m", "layerparity", *words],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as command:
+        processes = [psutil.Process(int(pid)) for pid in command.stdout.readline().split()]
+        command.send_signal(number)
+    assert command.returncode == 128 + number
+    assert [path.name for path in tmp_path.iterdir()] == ["busy.py"]
+    running = [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert len(processes) == 2 and not running

@@ -134,7 +134,7 @@ def test_what_is_no_model_gets_one_error(name, tmp_path):
     with pytest.raises(FileNotFoundError, match="check the path"):
         check(in_torch(), tmp_path / name, FRAMES)
     (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1")
-    with pytest.raises(ValueError, match=r"cannot load|not a model"):
+    with pytest.raises(ValueError, match="Git LFS pointer"):
         check(in_torch(), tmp_path / name, FRAMES)
 
 

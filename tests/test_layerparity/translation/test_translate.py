@@ -1,6 +1,7 @@
 """What `translate` writes, and what it refuses."""
 
 import ast
+import importlib
 import runpy
 import subprocess
 import sys
@@ -182,3 +183,26 @@ def test_the_command(tmp_path, monkeypatch, capfd):
     assert main(["translate", "net.py:build", ".", "--force"]) == 2
     assert_parity("out/golden.safetensors", loaded(tmp_path / "out"))
     assert loaded(tmp_path / "out")(normal(7, 3)).shape == (7, 2)
+
+
+def test_force_replaces_only_what_translate_wrote(tmp_path):
+    def translated(width):
+        return translate(nn.Linear(8, width), FRAMES, to=tmp_path, force=True, examples=0)
+
+    (tmp_path / "model.py").write_text("mine")
+    with pytest.raises(ValueError, match="not written by translate"):
+        translated(2)
+    (tmp_path / "model.py").rename(tmp_path / "train.py")
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".git/HEAD").write_text("mine")
+    assert translated(2) and translated(3)
+    assert loaded(tmp_path)(normal(1, 2, 8)).shape[-1] == 3
+    assert [(tmp_path / name).read_text() for name in ("train.py", ".git/HEAD")] == ["mine"] * 2
+
+
+def test_the_source_of_any_part_of_the_model_is_safe(tmp_path, monkeypatch):
+    (tmp_path / "own_blocks.py").write_text("import torch\nclass Block(torch.nn.Tanh): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = nn.Sequential(importlib.import_module("own_blocks").Block())
+    with pytest.raises(ValueError, match="the model's source"):
+        translate(model, FRAMES, to=tmp_path, force=True)
