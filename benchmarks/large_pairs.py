@@ -58,7 +58,7 @@ def passing_check():
     growth = peak_growth(lambda: taken.append(seconds(partial(assert_parity, reference, port, x))))
     bare = seconds(partial(forward_passes, reference, port, x))
     figure = f"{taken[0] / bare:.2f}x the forward passes ({taken[0]:.1f} s against {bare:.1f})"
-    show("passing check at 100M weights", figure, "at most 2x")
+    show("passing check at 100M weights", figure, "at most 1.5x")
     show(
         "its extra memory",
         f"{growth / megabytes_of(reference):.2f}x one side's weights",

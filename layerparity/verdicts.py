@@ -142,7 +142,7 @@ def _failure(trials: Trials, outcomes: list[Outcome]) -> Report:
 
 def _pass(trials: Trials, outcomes: list[Outcome]) -> Report:
     ran = [outcome for outcome in outcomes if outcome.gaps]
-    if nothing_shown := _could_not_show(trials, ran):
+    if (nothing_shown := _could_not_show(trials, ran)) is not None:
         return nothing_shown
     notes = list(_what_was_left_out(trials, outcomes))
     resolutions = resolution_of_each(trials, ran)

@@ -166,10 +166,9 @@ def measure_overall(worst_element: Gap, expected: Array, actual: Array, allowanc
         worst_element if worst_element.problem or (overall.ok and not worst_element.ok) else overall
     )
     size = root_mean_square(actual)
-    shares = [worst_element.resolution, (allowance + error) / size if size else None]
     return replace(
         gap,
         informative=is_sharp,
         drowned=bool(spread and error and not is_sharp),
-        resolution=min(filter(None, shares), default=None),
+        resolution=(allowance + error) / size if size else None,
     )

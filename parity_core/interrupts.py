@@ -58,10 +58,10 @@ class _Holder:
             if signal.getsignal(number) is self:
                 signal.signal(number, signal.default_int_handler)
 
-    def _send_again(self, number: signal.Signals) -> None:
+    def _send_again(self, number: int) -> None:
         time.sleep(SECONDS_BETWEEN_TRIES)
         if signal.getsignal(number) is self:
-            _thread.interrupt_main(number)
+            _thread.interrupt_main(signal.Signals(number))
 
 
 def _is_in_tensorflow(frame: FrameType | None) -> bool:

@@ -184,7 +184,10 @@ class _Comparison:
         self.may_jump = judge.has_kinks
         self._upcast: tuple[Widened, Outputs] | None = None
         floor = replace(self.arithmetic, is_coarse=self.precision.is_coarse)
-        self.noises = {name: Noise(y, floor, judge.least_noise) for name, y in expected.items()}
+        self.noises = {
+            name: Noise(y, floor, judge.least_noise, judge.has_kinks)
+            for name, y in expected.items()
+        }
         for name, known in judge.known_noise(arrays).items():
             if name in self.noises:
                 self.noises[name].recall(known)
@@ -355,8 +358,8 @@ class _Comparison:
             return
         gaps = {gap.output: gap for gap in self.gaps}
         for name in (gap.output for gap in failed):
-            allowances = self.noises[name].allowances()
-            gaps[name] = measure(name, expected[name], actual[name], allowances)
+            noise = self.noises[name]
+            gaps[name] = noise.gap(name, noise.expected + (actual[name] - expected[name]))
         if worst(gaps.values()).ok:
             log.info("Excused, since the two agree in float64: %s", worst(failed))
             self.gaps = list(gaps.values())

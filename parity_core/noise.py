@@ -8,8 +8,9 @@ reference's output:
     shared    = max(floor * the typical |y|, the largest move beyond `own`)
     allowance = MARGIN * max(own, shared)
 
-In half precision or a quantised file, that many times the largest noise is as much as the output
-itself. There the root mean square of the error is held to that of the noise as well.
+In half precision, in a quantised file, or in a gradient that jumps at a kink, that many times the
+largest noise is as much as the output itself. There the root mean square of the error is held to
+that of the noise as well.
 """
 
 from typing import NamedTuple
@@ -43,8 +44,11 @@ class KnownNoise(NamedTuple):
 class Noise:
     """What is known of the noise in one output. `least` is an absolute floor."""
 
-    def __init__(self, expected: Array, precision: Precision, least: float = 0.0) -> None:
+    def __init__(
+        self, expected: Array, precision: Precision, least: float = 0.0, has_kinks: bool = False
+    ) -> None:
         self.expected, self.precision = expected, precision
+        self._is_overall = precision.is_coarse or has_kinks
         self.is_float = is_inexact(expected)
         if self.is_float:
             sizes = np.abs(expected if expected.dtype == np.float32 else expected + np.float64(0))
@@ -53,8 +57,8 @@ class Noise:
             self.least = max(precision.floor * self.typical, least)
         else:
             self.own, self.typical, self.least = np.zeros(expected.shape), 0.0, 0.0
-        self._floors = np.maximum(self.own, self.least) if precision.is_coarse else self.own
-        # The root mean square of the noise of the arithmetic, at a coarse precision.
+        self._floors = np.maximum(self.own, self.least) if self._is_overall else self.own
+        # The root mean square of the noise of the arithmetic.
         self._of_arithmetic = 0.0
         # The root mean square of a quantised side's noise, and its largest value.
         self.quantisation = self._quantisation_peak = 0.0
@@ -70,8 +74,10 @@ class Noise:
             self.own = np.where(moves > 0, np.inf, self.own)
             self._most_changed = max(self._most_changed, int(np.count_nonzero(moves)))
             return
-        if self.precision.is_coarse:
-            overall = root_mean_square(moves) * (REDRAWN_OVER_ROUNDED if is_upcast else 1)
+        if self._is_overall:
+            overall = root_mean_square(moves)
+            if is_upcast and self.precision.is_coarse:
+                overall *= REDRAWN_OVER_ROUNDED
             self._of_arithmetic = max(self._of_arithmetic, overall)
         excess = np.where(np.isfinite(moves) & np.isfinite(self.own), moves - self.own, 0)
         found = self._of_upcast if is_upcast else self._of_perturbed
@@ -107,11 +113,13 @@ class Noise:
         of_floats = np.asarray(self.allowances() + extra)
         if not self.is_float:
             return self._gap_of_integers(name, actual, of_floats)
-        if not (self.precision.is_coarse and self.expected.size):
+        if not (self._is_overall and self.expected.size):
             return measure(name, self.expected, actual, of_floats)
         allowances = np.asarray(np.maximum(of_floats, MARGIN * self._quantisation_peak))
-        # The root mean square of a few values is as uncertain as they are.
-        margin = OVERALL_MARGIN + (MARGIN - OVERALL_MARGIN) / self.expected.size
+        margin: float = MARGIN
+        if self.precision.is_coarse:
+            # The root mean square of a few values is as uncertain as they are.
+            margin = OVERALL_MARGIN + (MARGIN - OVERALL_MARGIN) / self.expected.size
         overall = max(
             margin * np.hypot(self.quantisation, self._of_arithmetic),
             MARGIN * root_mean_square(np.asarray(self._floors)),

@@ -216,8 +216,10 @@ class Shaken(Rounding):
             values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
         if is_narrowed:
             values = self.redrawn(values)
-        elif self.precision.is_coarse and values.itemsize == 2:
-            return tensor  # A position in half precision is no noise, but a choice of the model.
+        elif values.itemsize == 2:
+            return (
+                tensor  # One table or position in half precision is the model's choice, not noise.
+            )
         return convert.with_values(tensor, shaken(values, self.look))
 
     def _noise(self, spread: Array) -> Array:

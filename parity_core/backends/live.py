@@ -22,6 +22,7 @@ from parity_core.errors import ModelError, Unsupported, WrongBackend, model_erro
 from parity_core.graph.nodes import Graph
 from parity_core.graph.tracing import Tracer
 from parity_core.layers import Layer, Weight
+from parity_core.noise import Noise
 from parity_core.operations import Hook, LayerCall, Tensors
 from parity_core.rounding import (
     PRECISIONS,
@@ -290,7 +291,22 @@ class LiveSide(Side):
         self._learn_types(found.values())
         for framework in loaded.frameworks():
             self._speed_ups += framework.speed_ups(self.inventory.layers_of(framework))
+        if self._speed_ups and not self._is_reproduced(arrays, found):
+            self._speed_ups = []
         return found
+
+    def _is_reproduced(self, arrays: Arrays, first: dict[nesting.Path, Array]) -> bool:
+        """Faster code stands in for the model's own only if it is shown to give the same."""
+        try:
+            again = self.run_raw(arrays)
+        except ModelError:
+            return False
+        return all(
+            path in again
+            and again[path].shape == y.shape
+            and Noise(y, self.precision).gap("", again[path]).ok
+            for path, y in first.items()
+        )
 
     def _precision_of(self, weights: list[Weight], outputs: Iterable[Array]) -> Precision:
         """That in which most of its weights are used."""

@@ -104,9 +104,13 @@ def test_torch_can_be_told_that_it_is_exporting():
 
 
 def test_einops_can_be_kept_from_its_cache():
+    cached = einops.einops._reconstruct_from_shape
     with as_if_exporting():
-        before = einops.einops._reconstruct_from_shape
-    assert before is einops.einops._reconstruct_from_shape.__wrapped__
+        before = cached.cache_info()
+        einops.rearrange(torch.ones(2, 3), "a b -> b a")
+        assert cached.cache_info() == before
+    einops.rearrange(torch.ones(2, 3), "a b -> b a")
+    assert cached.cache_info() != before
 
 
 def test_torch_counts_writes_and_lists_hooks():

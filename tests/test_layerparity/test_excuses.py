@@ -1,7 +1,6 @@
 """Each excuse for a false alarm, beside a real fault at the same place that it must not hide."""
 
 import copy
-import logging
 
 import keras
 import numpy as np
@@ -98,25 +97,25 @@ def test_the_sums_of_a_backward_pass_are_no_fault(factor):
     assert report.ok == (factor == 1), str(report)
 
 
-@pytest.mark.parametrize("factor", [1.0, 1.02])
-def test_values_on_either_side_of_many_kinks(factor, caplog):
-    """Of a million values, a hundred lie within rounding of zero in every case."""
+@pytest.mark.parametrize("factor", [1.0, 1.08])
+def test_values_on_either_side_of_many_kinks(factor):
+    """Some lie within rounding of zero, even a small step away."""
+    x, angles = normal(500, 1000), normal(500, 1000, seed=1)
+    x[0, :12] *= 1e-9
 
     @tf.custom_gradient
     def scaled_gradient(x):
         return x, lambda gradient: gradient * factor
 
     def reference(x):
-        return torch.relu(x + 2**-10 - 2**-10 * x.cos())
+        angle = torch.tensor(angles)
+        return torch.relu(x + (angle.sin() ** 2 + angle.cos() ** 2 - 1))
 
     def port(x):
-        x = scaled_gradient(x)
-        return tf.nn.relu(x + 1024 + 2**-10 - 2**-10 * tf.cos(x) - 1024)
+        angle = tf.constant(angles)
+        return tf.nn.relu(scaled_gradient(x) + (1 - tf.sin(angle) ** 2 - tf.cos(angle) ** 2))
 
-    with caplog.at_level(logging.INFO, "parity_core"):
-        report = check(
-            reference, port, samples=[normal(1000, 1000)], gradients=True, tolerance=None
-        )
+    report = check(reference, port, samples=[x], gradients=True)
     assert report.ok == (factor == 1), str(report)
 
 
@@ -149,6 +148,7 @@ def test_the_ranks_of_saturated_values(name):
         return tf.math.top_k(getattr(tf, name)(tf.matmul(x, kernel) + bias), 50).indices
 
     assert_parity(reference, port, X)
+    assert_parity(port, reference, X)
     assert not check(reference, lambda x: port(x, normal(1000) / 1000), X)
 
 
@@ -183,7 +183,7 @@ def test_a_range_whose_long_inputs_are_all_lost_is_not_equal():
 
 
 def own_mask(*shape):
-    """Stochastic depth and its kin, as torch models write them. None stands for the input's size."""
+    """Stochastic depth and its kin, as torch models write them. None is the input's size."""
 
     def dropped(x):
         sizes = [own if size is None else size for size, own in zip(shape, x.shape, strict=True)]

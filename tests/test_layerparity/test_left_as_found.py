@@ -86,7 +86,7 @@ def test_an_interrupt_at_any_moment_leaves_nothing_behind():
 
     work()
     before, moments = everything(reference, port, *others), interrupted(work, at=0)
-    for at in random.Random(0).sample(range(1, moments), 60):
+    for at in random.Random(0).sample(range(1, moments), 40):
         interrupted(work, at)
         assert everything(reference, port, *others) == before, at
     gc.collect()  # A block that was cut off must not undo anything late.

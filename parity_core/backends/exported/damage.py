@@ -11,7 +11,7 @@ def require_content(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(len(_LFS_POINTER))
     if not start:
-        raise ValueError(f"{path} is empty; copy, download or export it again")
+        raise ValueError(f"{path} is empty, and so damaged; copy, download or export it again")
     if start == _LFS_POINTER:
         raise ValueError(f"{path} is a Git LFS pointer, and not the file itself; run git lfs pull")
 

@@ -27,7 +27,8 @@ def saved(folder, module=None, shape=(None, 4), **functions):
         name: tf.function(function, [tf.TensorSpec(shape, name="x")], autograph=False)
         for name, function in functions.items()
     }
-    module.serve = signatures.get("serve")
+    if "serve" in signatures:
+        module.serve = signatures["serve"]
     tf.saved_model.save(module, str(folder / "model"), signatures=signatures)
     return folder / "model"
 
@@ -36,17 +37,16 @@ def converted(path):
     return tf.lite.TFLiteConverter.from_saved_model(str(path)).convert()
 
 
-@pytest.mark.parametrize("form", [str, converted], ids=["SavedModel", "LiteRT"])
-def test_the_signature_that_would_be_served_is_checked(form, tmp_path):
-    model = form(saved(tmp_path, serve=lambda x: tf.sin(x), serving_default=lambda x: tf.tanh(x)))
-    assert (
-        "'serving_default' was checked and not 'serve'"
-        in assert_parity(np.tanh, model, ROWS).notes[0]
-    )
+@pytest.mark.parametrize(("form", "other"), [(str, "serve"), (converted, "sine")])
+def test_the_signature_that_would_be_served_is_checked(form, other, tmp_path):
+    functions = {other: lambda x: tf.sin(x), "serving_default": lambda x: tf.tanh(x)}
+    model = form(saved(tmp_path, **functions))
+    (note,) = assert_parity(np.tanh, model, ROWS).notes
+    assert f"'serving_default' was checked and not {other!r}" in note
     assert check(np.sin, model, ROWS).verdict == "different"
-    assert_parity(np.sin, model, ROWS, signature="serve")
-    with pytest.raises(ValueError, match="no signature 'other'; choose one of"):
-        check(np.sin, model, ROWS, signature="other")
+    assert_parity(np.sin, model, ROWS, signature=other)
+    with pytest.raises(ValueError, match="no signature 'third'; choose one of"):
+        check(np.sin, model, ROWS, signature="third")
 
 
 def test_a_signature_is_never_guessed(tmp_path):
