@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from parity_core.arrays import Array
+from parity_core.vocabulary import Op, groups, spellings_of
 
 Tensors = Sequence[Any]
 
@@ -22,30 +23,20 @@ class Effect(Enum):
     DRAWS = auto()  # At random.
 
 
-# Operations that pick rows of a table by ids, in each framework and file format.
-LOOKUPS = frozenset(
-    ("embedding", "index_select", "Gather", "GatherV2", "GATHER", "EMBEDDING_LOOKUP")
-)
-# Those whose gradient jumps at some value.
-KINKS = frozenset(
-    """relu relu6 leaky_relu prelu threshold hardtanh hardswish hardsigmoid clamp clamp_min
-    clamp_max clip abs maximum minimum amax max_pool1d max_pool2d max_pool3d Relu Relu6 LeakyRelu
-    Abs Maximum Minimum ClipByValue Max MaxPool MaxPool3D""".split()
-)
-# Those that pad, and those that slide a window.
-PADS = frozenset(
-    ("pad", "constant_pad_nd", "Pad", "PadV2", "MirrorPad", "PAD", "PADV2", "MIRROR_PAD")
-)
-WINDOWS = frozenset(
-    [
-        f"{name}{rank}d"
-        for name in ("conv", "conv_transpose", "max_pool", "avg_pool")
-        for rank in "123"
-    ]
-    + """stft unfold Conv Conv2D Conv3D Conv2DBackpropInput Conv3DBackpropInputV2 ConvTranspose
-    DepthwiseConv2dNative MaxPool MaxPool3D AvgPool AvgPool3D AveragePool CONV_2D DEPTHWISE_CONV_2D
-    TRANSPOSE_CONV MAX_POOL_2D AVERAGE_POOL_2D""".split()
-)
+_EFFECTS = {
+    **dict.fromkeys(spellings_of(groups.MOVES), Effect.MOVES),
+    **dict.fromkeys(spellings_of(groups.RANKING), Effect.RANKS),
+    **dict.fromkeys(spellings_of(groups.ROUNDING), Effect.ROUNDS),
+    **dict.fromkeys(spellings_of(groups.DRAWING), Effect.DRAWS),
+}
+LOOKUPS = spellings_of(groups.LOOKUPS)
+PADS = spellings_of([Op.PAD])
+WINDOWS = spellings_of(groups.SLIDING_A_WINDOW)
+
+
+def effect_of(name: str) -> Effect:
+    """By a framework's name for an operation."""
+    return _EFFECTS.get(name, Effect.COMPUTES)
 
 
 class Converter(Protocol):

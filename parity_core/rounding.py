@@ -16,7 +16,6 @@ import numpy as np
 
 from parity_core.arrays import Array, is_float, numpy_dtype, typical_size
 from parity_core.operations import (
-    KINKS,
     LOOKUPS,
     WHOLE_RUN,
     Effect,
@@ -26,6 +25,7 @@ from parity_core.operations import (
     Tensors,
 )
 from parity_core.sines import uncertainty_of_sines
+from parity_core.vocabulary import groups, op_of
 
 EPSILON = float(np.finfo(np.float32).eps)
 # Ranked values closer than this many floors count as tied.
@@ -107,7 +107,7 @@ class Widened(Rounding):
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         if operation.effect is not Effect.MOVES:
             self.operations += 1
-        if operation.name in KINKS:
+        if op_of(operation.name) in groups.KINKED:
             self.kinked_values += max(math.prod(each.shape) for each in operation.operands)
         return operation.widened(operation.operands, WHOLE_RUN)
 

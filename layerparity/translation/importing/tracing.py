@@ -29,9 +29,8 @@ from layerparity.translation.program import (
 )
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import version_of
-from parity_core.backends.pytorch.operations import EFFECTS
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
-from parity_core.operations import Effect
+from parity_core.operations import Effect, effect_of
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 LARGEST_TABLE = 1_000_000
@@ -179,7 +178,7 @@ class Tracer(TorchFunctionMode):
             self.made(step, made)
             if is_written:
                 step.outputs[0].names[self.scope] = [*step.operands[0].names[self.scope]]
-            if EFFECTS.get(name) is Effect.DRAWS and name not in DROPOUTS:
+            if effect_of(name) is Effect.DRAWS and name not in DROPOUTS:
                 for value in step.outputs:
                     value.is_random = True
                 if name in ("rand", "uniform"):  # So that no layer is dropped by chance.

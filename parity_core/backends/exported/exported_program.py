@@ -15,9 +15,8 @@ from parity_core.backends.exported.damage import require_whole_archive
 from parity_core.backends.exported.side import ExportedSide, Inside, Step
 from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
-from parity_core.backends.pytorch.operations import EFFECTS
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
-from parity_core.operations import Effect
+from parity_core.operations import Effect, effect_of
 from parity_core.quantisation import Storage
 from parity_core.rounding import PRECISIONS, of_most_values
 from parity_core.side import Convention
@@ -96,7 +95,7 @@ def _storage_of(module: Any) -> Storage:
         name = name_of(node.target)[0]
         if "quantize" in name:
             unknown = f"rounds by {name}"
-        if EFFECTS.get(name) is not Effect.MOVES or name in ("to", "_to_copy"):
+        if effect_of(name) is not Effect.MOVES or name in ("to", "_to_copy"):
             made = map(FRAMEWORK.dtype_name, tensors_in(node.meta.get("val")))
             halves += [PRECISIONS[dtype] for dtype in made if dtype in PRECISIONS]
     return Storage(computed_halves=[each for each in halves if each.is_coarse], unknown=unknown)
@@ -122,7 +121,7 @@ class _Watcher(torch.fx.Interpreter):
             self.names[id(tensor)], self.tensors[name] = name, FRAMEWORK.to_numpy(tensor)
         if made and node.op == "call_function":
             operation = name_of(node.target)[0]
-            moves = EFFECTS.get(operation) in (Effect.MOVES, Effect.DRAWS)
+            moves = effect_of(operation) in (Effect.MOVES, Effect.DRAWS)
             self.steps.append(Step(node.name, operation, moves, inputs, names))
         return result
 

@@ -10,12 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 from parity_core.arrays import Array, numpy_dtype
 from parity_core.quantisation import Storage, moved_halves, moved_integers, moved_nibbles
 from parity_core.rounding import BFLOAT16, FLOAT16
+from parity_core.vocabulary import groups, spellings_of
 
-MOVES = frozenset(
-    """RESHAPE TRANSPOSE EXPAND_DIMS SQUEEZE STRIDED_SLICE SLICE SPLIT SPLIT_V UNPACK PACK TILE
-    CONCATENATION BROADCAST_TO PAD PADV2 MIRROR_PAD REVERSE_V2 GATHER GATHER_ND CAST QUANTIZE
-    DEQUANTIZE DEPTH_TO_SPACE SPACE_TO_DEPTH SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND""".split()
-)
+MOVES = spellings_of(groups.MOVES)
 _OPERATORS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
 _HALVES = {"FLOAT16": FLOAT16, "BFLOAT16": BFLOAT16}
@@ -88,7 +85,7 @@ class LiteRTStorage:
             if name not in MOVES or name == "CAST":
                 computed += [_HALVES[each.type] for each in made if each.type in _HALVES]
             # An operator with integer weights and float results rounds its input to suit them.
-            if name not in (*MOVES, "EMBEDDING_LOOKUP") and any(map(_is_quantised, taken)):
+            if name not in MOVES and any(map(_is_quantised, taken)):
                 is_dynamic |= any(each.type == "FLOAT32" for each in made)
         unknown = (each.type for each in self._taken if each.type.startswith(_OTHER_NARROW_TYPES))
         return Storage(

@@ -17,12 +17,9 @@ from parity_core.quantisation import (
     random_steps,
 )
 from parity_core.rounding import BFLOAT16, FLOAT16, Precision
+from parity_core.vocabulary import groups, spellings_of
 
-MOVES = frozenset(
-    """Identity Reshape Transpose Unsqueeze Squeeze Flatten Slice Split Concat Tile Expand Pad
-    Gather GatherND GatherElements Cast CastLike DepthToSpace SpaceToDepth QuantizeLinear
-    DequantizeLinear""".split()
-)
+MOVES = spellings_of(groups.MOVES)
 # Operators that take quantised numbers, and at which inputs. The rest are scales and zero points.
 _TAKE_CODES = {
     **dict.fromkeys(("DequantizeLinear", "GatherBlockQuantized"), (0,)),

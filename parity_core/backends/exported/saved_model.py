@@ -18,8 +18,8 @@ from parity_core.arrays import Array, Arrays
 from parity_core.backends.exported.damage import DAMAGED, require_content
 from parity_core.backends.exported.side import ExportedSide, Inside, Step, chosen_signature
 from parity_core.backends.state import State
-from parity_core.backends.tensorflow_keras.operations import EFFECTS, NOT_NUMBERS, QUERIES
-from parity_core.operations import Effect
+from parity_core.backends.tensorflow_keras.operations import NOT_NUMBERS, QUERIES
+from parity_core.operations import Effect, effect_of
 from parity_core.quantisation import Storage
 from parity_core.rounding import BFLOAT16, FLOAT16, of_most_values
 from parity_core.side import Convention
@@ -84,7 +84,7 @@ class SavedModelSide(ExportedSide):
             Step(
                 op.name.rpartition("PartitionedCall/")[2],
                 op.type,
-                EFFECTS.get(op.type) is Effect.MOVES,
+                effect_of(op.type) is Effect.MOVES,
                 [each.name for each in op.inputs],
                 [each.name for each in op.outputs],
             )
@@ -179,7 +179,11 @@ def _storage_of(nodes: list[Any], variables: Any) -> Storage:
     for node in nodes:
         if node.op == "Cast" and node.attr["DstT"].type in _HALVES:
             halves.append(_HALVES[node.attr["DstT"].type])
-        elif "T" in node.attr and node.attr["T"].type in _HALVES and node.op not in EFFECTS:
+        elif (
+            "T" in node.attr
+            and node.attr["T"].type in _HALVES
+            and effect_of(node.op) is Effect.COMPUTES
+        ):
             halves.append(_HALVES[node.attr["T"].type])
     unknown = [f"rounds by {node.op}" for node in nodes if node.op.startswith(_QUANTISING)]
     unknown += ["stores weights as int8" for each in variables if each.dtype == tf.int8]

@@ -13,24 +13,16 @@ from torch.overrides import TorchFunctionMode
 from parity_core.backends.interception import Interception
 from parity_core.backends.pytorch import composites
 from parity_core.backends.pytorch.signatures import Call, name_of
-from parity_core.operations import WHOLE_RUN, Converter, Effect, LayerCall, Operation, Tensors
+from parity_core.operations import (
+    WHOLE_RUN,
+    Converter,
+    Effect,
+    LayerCall,
+    Operation,
+    Tensors,
+    effect_of,
+)
 
-_NAMES = {
-    Effect.MOVES: """T mT H mH data real imag t transpose permute swapaxes swapdims movedim moveaxis
-        view view_as reshape reshape_as flatten unflatten squeeze unsqueeze contiguous clone detach
-        expand expand_as broadcast_to broadcast_tensors repeat repeat_interleave tile narrow select
-        slice getitem setitem index index_select gather take_along_dim embedding split chunk unbind
-        split_with_sizes tensor_split cat concat concatenate stack hstack vstack flip roll pad
-        constant_pad_nd unfold pixel_shuffle pixel_unshuffle channel_shuffle alias copy write to cpu
-        cuda type type_as float double half bfloat16 long int bool _to_copy as_tensor
-        _unsafe_view _pack_padded_sequence _pad_packed_sequence""",
-    Effect.RANKS: "argmax argmin argsort sort topk kthvalue median mode max min",
-    Effect.ROUNDS: "floor ceil round trunc sign frac floor_divide floordiv remainder fmod mod",
-    Effect.DRAWS: """rand rand_like randn randn_like randint randint_like randperm bernoulli normal
-        uniform multinomial poisson exponential dropout dropout1d dropout2d dropout3d alpha_dropout
-        feature_dropout feature_alpha_dropout gumbel_softmax""",
-}
-EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
 # These only ask about a tensor, or take its values out of torch.
 _QUERIES = frozenset(
     """size dim ndimension numel nelement len stride storage_offset is_contiguous is_floating_point
@@ -85,7 +77,7 @@ class Watching(TorchFunctionMode):
 
     def _dispatch(self, name: str, call: Call, is_in_place: bool) -> Tensors:
         raised: list[Exception] = []
-        effect = EFFECTS.get(name, Effect.COMPUTES)
+        effect = effect_of(name)
         if name in ("max", "min") and len(call.args) + len(call.kwargs) == len(call.tensors):
             effect = Effect.COMPUTES  # With no axis, it returns no positions.
         operation = Operation(

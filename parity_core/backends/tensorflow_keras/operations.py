@@ -26,23 +26,10 @@ from parity_core.operations import (
     Operation,
     Signature,
     Tensors,
+    effect_of,
 )
 from parity_core.undoing import replaced
 
-_NAMES = {
-    Effect.MOVES: """Identity IdentityN StopGradient EnsureShape Reshape Transpose ExpandDims
-        Squeeze StridedSlice Slice Split SplitV Unpack Pack ConcatV2 Tile BroadcastTo Pad PadV2
-        MirrorPad ReverseV2 ReverseSequence Roll Gather GatherV2 GatherNd Cast DepthToSpace
-        SpaceToDepth SpaceToBatchND BatchToSpaceND ReadVariableOp""",
-    Effect.RANKS: "ArgMax ArgMin TopKV2 NthElement",
-    Effect.ROUNDS: "Floor Ceil Round Rint Sign FloorDiv FloorMod",
-    Effect.DRAWS: """RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal
-        RandomShuffle Multinomial StatelessRandomUniform StatelessRandomUniformV2
-        StatelessRandomUniformIntV2 StatelessRandomNormal StatelessRandomNormalV2
-        StatelessTruncatedNormalV2 StatelessShuffle StatelessMultinomial
-        StatelessRandomBinomial""",
-}
-EFFECTS = {name: effect for effect, names in _NAMES.items() for name in names.split()}
 # These are known to check their operands, as the moves do.
 _CHECKED = frozenset(
     """Add AddV2 AddN Sub Mul RealDiv DivNoNan FloorDiv FloorMod Pow Maximum Minimum
@@ -81,7 +68,7 @@ def watching(
         name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
     ) -> Tensors:
         op = _Op(name, count, inputs, attributes)
-        effect = EFFECTS.get(name, Effect.COMPUTES)
+        effect = effect_of(name)
         operation = Operation(
             name,
             effect,
@@ -127,7 +114,7 @@ def watching(
             return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
         results = list(dispatch(kind, num_outputs, list(inputs), attributes))
         if (
-            EFFECTS.get(kind) is Effect.DRAWS
+            effect_of(kind) is Effect.DRAWS
             and results[0].dtype.is_floating
             and kind != "StatelessRandomBinomial"
             and (numbers := interception.held_draw(tuple(results[0].shape))) is not None
@@ -238,7 +225,7 @@ class _Op:
         }
         has_digits = is_replay or any(a is not b for a, b in zip(given, operands, strict=True))
         is_half = any(dtype in (tf.float16, tf.bfloat16) for dtype in types.values())
-        is_plain = EFFECTS.get(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
+        is_plain = effect_of(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
         if (
             is_plain
             or (is_half and scope is not WHOLE_RUN)
