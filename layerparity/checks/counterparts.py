@@ -1,5 +1,12 @@
-"""Which stored tensor of the port is which of the reference's. Equal values tell."""
+"""Which stored tensor of the port is which of the reference's. Equal values tell.
 
+A port that is being checked has been filled already, so names need not be trusted. Two tensors may
+be counterparts if they hold the same values in any order. That leaves ties, since fresh biases are
+all zero and fresh scales all one. The caller settles those with *evidence* that differs from layer
+to layer, such as each tensor's gradient.
+"""
+
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,24 +15,28 @@ from functools import cache, cached_property
 import numpy as np
 
 from parity_core.arrays import Array
-from parity_core.layers import Layer, Slot
-from parity_core.rounding import FLOAT32, Precision
+from parity_core.layers.matching import one_to_one
+from parity_core.layers.matching import same_values as same_values
+from parity_core.layers.tensors import StoredTensor, stored_tensors
+from parity_core.rounding import Precision
 from parity_core.side import Side
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
-    """One tensor in the neutral layout. Several slots add up to it."""
+class FilledTensor(StoredTensor):
+    """A stored tensor that is known by the values that it holds."""
 
-    layer: Layer
+    # That of a raw tensor is its weight's own name.
     role: str
-    slots: Sequence[Slot]
     # The coarser of the two sides'.
-    precision: Precision = FLOAT32
+    precision: Precision
 
     @cached_property
     def values(self) -> Array:
-        return np.sum([s.arrange(s.weight.read()) for s in self.slots], axis=0).ravel()
+        """A flat copy, which a training step does not change."""
+        return self.read().flatten()
 
     @cached_property
     def comparable(self) -> Array:
@@ -38,48 +49,45 @@ class Stored:
         return np.sort(self.comparable)
 
 
-def stored_in(side: Side, precision: Precision) -> list[Stored]:
-    found, seen = [], set[int]()
-    for layer in side.layers():
-        known = [
-            Stored(layer, r, unit.slots_for(r), precision)
-            for unit in layer.units
-            for r in unit.roles
-        ]
-        covered = {slot.weight.key for each in known for slot in each.slots}
-        raw = (w for w in layer.weights if w.key not in covered and w.saved)
-        known += [Stored(layer, w.own_name, [Slot(w.own_name, w)], precision) for w in raw]
-        found += [each for each in known if each.slots[0].weight.key not in seen]  # Tied ones once.
-        seen |= {weight.key for weight in layer.weights}
-    return found
-
-
-def same_values(a: Array, b: Array) -> bool:
-    """Of sorted arrays. Not exact, since a merged bias may have been summed in another type."""
-    return a.size == b.size and all(
-        np.allclose(a[part], b[part], rtol=1e-6, atol=0) for part in (slice(2), slice(None))
-    )
+def filled_tensors(side: Side, precision: Precision) -> list[FilledTensor]:
+    """Less the raw ones that no checkpoint saves, such as a cached mask."""
+    return [
+        FilledTensor(
+            each.layer, each.unit, each.role or each.weight.own_name, each.slots, precision
+        )
+        for each in stored_tensors(side.layers())
+        if each.role or each.weight.saved
+    ]
 
 
 def matched(
-    ours: Sequence[Stored], theirs: Sequence[Stored], evidence: Callable[[Stored], Array]
-) -> list[tuple[Stored, Stored]]:
-    """Fresh biases are all zero, so among equals the nearest `evidence` decides."""
-    rivals = [(a, b) for a in ours for b in theirs if a.values.size == b.values.size]
-    rivals = [(a, b) for a, b in rivals if same_values(a.in_order, b.in_order)]
-    counts = Counter(each for rival in rivals for each in rival)
-    sorted_evidence = cache(lambda each: np.sort(evidence(each).astype(np.float64), axis=None))
+    ours: Sequence[FilledTensor],
+    theirs: Sequence[FilledTensor],
+    evidence: Callable[[FilledTensor], Array],
+) -> list[tuple[FilledTensor, FilledTensor]]:
+    """The pairs, in the order of `ours`. Among equals, the nearest `evidence` decides."""
+    same_size = [(a, b) for a in ours for b in theirs if a.values.size == b.values.size]
+    possible = [(a, b) for a, b in same_size if same_values(a.in_order, b.in_order)]
+    options = Counter(tensor for pair in possible for tensor in pair)
 
-    def distance(rival: tuple[Stored, Stored]) -> tuple[float, bool]:
-        a, b = rival
-        if counts[a] == counts[b] == 1:
+    @cache
+    def sorted_evidence(tensor: FilledTensor) -> Array:
+        return np.nan_to_num(np.sort(evidence(tensor).astype(np.float64), axis=None))
+
+    def doubt(pair: tuple[FilledTensor, FilledTensor]) -> tuple[float, bool]:
+        a, b = pair
+        if options[a] == options[b] == 1:
             return 0.0, False
-        x, y = np.nan_to_num(sorted_evidence(a)), np.nan_to_num(sorted_evidence(b))
-        return float(np.abs(x - y).max(initial=0)), a.role != b.role
+        distance = float(np.abs(sorted_evidence(a) - sorted_evidence(b)).max(initial=0))
+        return distance, a.role != b.role
 
-    pairs, taken = {}, set()
-    for a, b in sorted(rivals, key=distance):
-        if a not in pairs and b not in taken:
-            pairs[a] = b
-            taken.add(b)
-    return [(a, pairs[a]) for a in ours if a in pairs]
+    chosen = one_to_one(sorted(possible, key=doubt))
+    pairs = [(a, chosen[a]) for a in ours if a in chosen]
+    for a, b in pairs:
+        if options[a] > 1 or options[b] > 1:
+            log.info(
+                "%s is paired with %s, which behaves most like it of several with its values.",
+                a.weight.name,
+                b.weight.name,
+            )
+    return pairs

@@ -1,18 +1,34 @@
-"""The gradients of the inputs and of every weight."""
+"""The gradients of the inputs and of every weight.
 
-from collections.abc import Callable, Sequence
+Both sides differentiate the same loss: the sum of their outputs, each element with a random factor.
+Their gradients are then judged as outputs are, with one vector for each layer and for each input.
+
+To line two gradients up, the weights are first matched by their values, and each gradient is then
+put in the order of its weight's sorted values. That needs no knowledge of either layout. A weight
+that has no counterpart is held against zeros.
+
+A gradient that is truly 0, as of a bias before a norm, holds only what rounding leaves of a sum,
+and that differs from side to side. It is excused if it does not grow with the loss on either side.
+"""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from layerparity.checks.counterparts import Stored, matched, same_values, stored_in
+from layerparity.checks.counterparts import FilledTensor, filled_tensors, matched
 from parity_core.arrays import Array, Arrays, Outputs, generator_for, is_float
 from parity_core.gaps import Gap
+from parity_core.layers.matching import same_values
 from parity_core.noise import MARGIN
 from parity_core.pair import Pair
 from parity_core.rounding import Shaken, shaken
 from parity_core.side import PLAIN, Capability, Cotangent, Gradients, Mode, Side
+
+log = logging.getLogger(__name__)
 
 # Rounding can put a value on either side of a kink. A real fault survives a small step.
 KINK_RETRIES = 4
@@ -21,62 +37,74 @@ LOSS_FACTORS = (1.03, 0.97, 1.05, 0.95, 1.07, 0.93, 1.09, 0.91)
 
 
 def random_cotangent(real: Outputs, mode: Mode = PLAIN) -> Cotangent:
-    """Random, because a plain sum has no gradient through a norm or a softmax. Each output has
-    its own, or a branch that adds to one and takes from another would cancel. It is drawn with the
-    axis of padding first, so that more padding only adds to it. `real` masks the padding."""
+    """The factors of the loss. They are random, because a plain sum has no gradient through a norm
+    or a softmax. `real` masks the padding."""
 
     def cotangent(name: str, y: Array) -> Array:
+        # The axis of padding is drawn first, so that more padding only adds to the factors.
         order = (1, 0, *range(2, y.ndim)) if y.ndim > 1 else tuple(range(y.ndim))
         shape = [y.shape[axis] for axis in order]
-        drawn = generator_for(name).standard_normal(shape, np.float32)
-        weights = np.asarray(np.asarray(drawn).transpose(order) * real.get(name, 1), y.dtype)
-        # Through ReLUs and sums, a shaken forward pass leaves the backward one as it was.
-        return shaken(weights, mode.rounding.look) if isinstance(mode.rounding, Shaken) else weights
+        # Each output has its own, or a branch that adds to one and takes from another would cancel.
+        drawn = np.asarray(generator_for(name).standard_normal(shape, np.float32))
+        factors = np.asarray(drawn.transpose(order) * real.get(name, 1), y.dtype)
+        if isinstance(mode.rounding, Shaken):
+            # Through ReLUs and sums, a perturbed forward pass leaves the backward one as it was.
+            return shaken(factors, mode.rounding.look)
+        return factors
 
     return cotangent
 
 
+class _Sorting(NamedTuple):
+    """How to put a gradient in the order of its weight's values."""
+
+    order: Array
+    # The places, in that order, whose value is not unique, and those values.
+    tied_places: Array
+    tied_values: Array
+
+    @classmethod
+    def of(cls, values: Array) -> "_Sorting":
+        order = np.argsort(values)
+        in_order = values[order]
+        equals_next = np.diff(in_order) == 0
+        tied = np.flatnonzero(np.append(equals_next, False) | np.append(False, equals_next))
+        return cls(order, tied, in_order[tied])
+
+    def apply(self, gradient: Array) -> Array:
+        """Where the weight's values are equal, the gradient's own decide."""
+        gradient = gradient[self.order]
+        tied = gradient[self.tied_places]
+        gradient[self.tied_places] = tied[np.lexsort((tied, self.tied_values))]
+        return gradient
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Tensors that hold the same values on the two sides, in any order. One side may have none."""
+    """Tensors that hold the same values on the two sides, in any order."""
 
+    # That of the vector in which it is judged, along with the other groups of its layer.
     name: str
-    sides: tuple[Sequence[Stored], Sequence[Stored]]
+    # The reference's and the port's. One side may have none.
+    sides: tuple[Sequence[FilledTensor], Sequence[FilledTensor]]
 
     def gradient(self, side: int, found: Gradients) -> Array:
         """In an order that is the same for both sides."""
         if not self.sides[side]:
-            return np.zeros(sum(each.values.size for each in self.sides[1 - side]), np.float32)
-        values = np.concatenate([gradient_of(each, found).ravel() for each in self.sides[side]])
-        if self._orders is None:
-            return values
-        order, tied, ranks = self._orders[side]
-        values = values[order]
-        values[tied] = values[tied][np.lexsort((values[tied], ranks))]
-        return values
+            return np.zeros(sum(each.size for each in self.sides[1 - side]), np.float32)
+        values = np.concatenate([_gradient_of(each, found).ravel() for each in self.sides[side]])
+        return self._sortings[side].apply(values) if self._sortings else values
 
     @cached_property
-    def _orders(self) -> list[tuple[Array, Array, Array]] | None:
-        """For each side: the order of its values, the places of ties in it, and their values."""
+    def _sortings(self) -> list[_Sorting] | None:
+        """For each side. None if they need no sorting."""
         if not all(self.sides):
             return None
         ours, theirs = (np.concatenate([each.comparable for each in side]) for side in self.sides)
+        # Values that are all the same are equal in any layout, and so say nothing of it.
         if np.array_equal(ours, theirs) and ours.min() < ours.max():
             return None
-        orders = []
-        for values in (ours.astype(np.float64), theirs.astype(np.float64)):
-            order = np.argsort(values)
-            steps = np.diff(values[order]) == 0
-            tied = np.flatnonzero(np.r_[steps, False] | np.r_[False, steps])
-            orders.append((order, tied, values[order][tied]))
-        return orders
-
-
-def gradient_of(stored: Stored, found: Gradients) -> Array:
-    """Both of torch's LSTM biases get the gradient of their sum, so one will do."""
-    slot = stored.slots[0]
-    gradient = found.weights.get(slot.weight.key)
-    return np.zeros(slot.shape, slot.weight.dtype) if gradient is None else slot.arrange(gradient)
+        return [_Sorting.of(values.astype(np.float64)) for values in (ours, theirs)]
 
 
 class GradientCheck:
@@ -88,43 +116,32 @@ class GradientCheck:
                     "function from tensors to tensors"
                 )
         self.pair = pair
-        first = [side.gradients(arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
-        stored = [stored_in(side, pair.precision.arithmetic) for side in pair.sides]
-        gradients = {
-            s: gradient_of(s, g) for side, g in zip(stored, first, strict=True) for s in side
-        }
-        pairs = matched(stored[0], stored[1], gradients.__getitem__)
-        self.groups = [Group(_name(a), ([a], [b])) for a, b in pairs]
-        paired = {each for both in pairs for each in both}
-        left = [[each for each in side if each not in paired] for side in stored]
-        live = [[each for each in side if gradients[each].any()] for side in left]
-        pools = [np.sort(np.concatenate([each.in_order for each in side])) for side in live if side]
-        if len(pools) == 2 and same_values(*pools):  # Fused here, and split there.
-            self.groups.append(Group(_name(live[0][0]), (live[0], live[1])))
-            left = [
-                [each for each in side if each not in pool]
-                for side, pool in zip(left, live, strict=True)
-            ]
-        self.groups += [Group(_name(each), ([each], [])) for each in left[0]]
-        self.groups += [Group(f"{_name(each)} of the port", ([], [each])) for each in left[1]]
+        found = [side.gradients(arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
+        ours, theirs = (filled_tensors(side, pair.precision.arithmetic) for side in pair.sides)
+        gradients = {tensor: _gradient_of(tensor, found[0]) for tensor in ours}
+        gradients |= {tensor: _gradient_of(tensor, found[1]) for tensor in theirs}
+        self.groups = _grouped(ours, theirs, gradients)
 
     def gaps(self, arrays: Arrays, real: Outputs) -> list[Gap]:
-        def view(side: Side, given: Arrays, mode: Mode, factor: float = 1) -> Outputs:
+        def view(side: Side, given: Arrays, mode: Mode, loss_factor: float = 1) -> Outputs:
             cotangent = random_cotangent(real, mode)
-            found = side.gradients(given, lambda name, y: cotangent(name, y) * factor, mode)
+            found = side.gradients(given, lambda name, y: cotangent(name, y) * loss_factor, mode)
             return self.by_layer(side, given, found)
 
         gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays)
-        cancelled = {gap.output for gap in gaps if not gap.ok and not gap.problem}
+        excused = {gap.output for gap in gaps if not gap.ok and not gap.problem}
         for side in self.pair.sides:
-            cancelled = _only_rounding(cancelled, partial(view, side, arrays, self.pair.mode()))
-        return [Gap(gap.output) if gap.output in cancelled else gap for gap in gaps]
+            excused = _those_that_cancel(excused, partial(view, side, arrays, self.pair.mode()))
+        for name in sorted(excused):
+            log.info("The %s is excused, since it cancels to 0 on both sides.", name)
+        return [Gap(gap.output) if gap.output in excused else gap for gap in gaps]
 
     def by_layer(self, side: Side, arrays: Arrays, found: Gradients) -> Outputs:
         """One vector a layer, so that a bias whose true gradient is 0 has a fair scale."""
+        which = 1 if side is self.pair.port else 0
         layers: dict[str, list[Array]] = {}
         for group in self.groups:
-            layers.setdefault(group.name, []).append(group.gradient(side is self.pair.port, found))
+            layers.setdefault(group.name, []).append(group.gradient(which, found))
         inputs = {
             f"gradient of input {index}": found.inputs.get(index, np.zeros_like(array))
             for index, array in enumerate(arrays)
@@ -133,20 +150,61 @@ class GradientCheck:
         return {name: np.concatenate(parts) for name, parts in layers.items()} | inputs
 
 
-def _only_rounding(names: set[str], gradients: Callable[[float], Outputs]) -> set[str]:
-    """Those that cancel to 0, as before a norm of one value. A true gradient grows in proportion
-    to the loss, and what rounding leaves of a sum does not."""
-    first = gradients(1) if names else {}
+def _gradient_of(tensor: FilledTensor, found: Gradients) -> Array:
+    """Both of torch's LSTM biases get the gradient of their sum, so one will do."""
+    gradient = found.weights.get(tensor.weight.key)
+    if gradient is None:
+        return np.zeros(tensor.shape, tensor.weight.dtype)
+    return tensor.slots[0].arrange(gradient)
+
+
+def _grouped(
+    ours: list[FilledTensor], theirs: list[FilledTensor], gradients: Mapping[FilledTensor, Array]
+) -> list[Group]:
+    """First the pairs, then what matches only when pooled, and then each tensor that is left."""
+    groups = [Group(_name(a), ([a], [b])) for a, b in matched(ours, theirs, gradients.__getitem__)]
+
+    def ungrouped(tensors: list[FilledTensor]) -> list[FilledTensor]:
+        grouped = {tensor for group in groups for side in group.sides for tensor in side}
+        return [tensor for tensor in tensors if tensor not in grouped]
+
+    our_pool = [tensor for tensor in ungrouped(ours) if gradients[tensor].any()]
+    their_pool = [tensor for tensor in ungrouped(theirs) if gradients[tensor].any()]
+    if our_pool and their_pool and same_values(_pooled(our_pool), _pooled(their_pool)):
+        names = ", ".join(tensor.weight.name for tensor in our_pool)
+        log.info("The port has %s fused or split otherwise, so they are judged as one.", names)
+        groups.append(Group(_name(our_pool[0]), (our_pool, their_pool)))
+    groups += [Group(_name(tensor), ([tensor], [])) for tensor in ungrouped(ours)]
+    groups += [
+        Group(f"{_name(tensor)} of the port", ([], [tensor])) for tensor in ungrouped(theirs)
+    ]
+    return groups
+
+
+def _pooled(tensors: list[FilledTensor]) -> Array:
+    return np.sort(np.concatenate([tensor.in_order for tensor in tensors]))
+
+
+def _those_that_cancel(names: set[str], gradients_at: Callable[[float], Outputs]) -> set[str]:
+    """Those that are 0 but for rounding, given one side's gradients for any factor on the loss. A
+    true gradient grows in proportion to the loss, and what rounding leaves of a sum does not."""
+    if not names:
+        return set()
+    first = gradients_at(1)
     sizes = {name: np.abs(first[name]).max(initial=0) for name in names}
-    found = {name for name in names if not sizes[name]}
-    undecided = names - found
+    cancelling = {name for name in names if sizes[name] == 0}
+    undecided = names - cancelling
     for factor in LOSS_FACTORS:
-        again = gradients(factor) if undecided else {}
-        moved = {n: np.abs(again[n] / factor - first[n]).max() / sizes[n] for n in undecided}
-        found |= {name for name in undecided if MARGIN * moved[name] >= 1}
-        undecided = {name for name in undecided - found if moved[name] > abs(factor - 1) / 2}
-    return found
+        if not undecided:
+            break
+        again = gradients_at(factor)
+        # How far each is from growing in proportion, as a share of its own size.
+        noise = {n: np.abs(again[n] / factor - first[n]).max() / sizes[n] for n in undecided}
+        cancelling |= {name for name in undecided if MARGIN * noise[name] >= 1}
+        # One that followed the factor at least halfway is a true gradient.
+        undecided = {name for name in undecided - cancelling if noise[name] > abs(factor - 1) / 2}
+    return cancelling
 
 
-def _name(stored: Stored) -> str:
-    return f"gradient of {stored.layer.path!r}"
+def _name(tensor: FilledTensor) -> str:
+    return f"gradient of {tensor.layer.path!r}"

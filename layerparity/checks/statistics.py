@@ -1,11 +1,24 @@
-"""The running statistics that a training step leaves."""
+"""The running statistics that a training step leaves.
 
+A *statistic* is a norm's mean or variance, or any other untrained tensor that a step changes. The
+two sides' are matched by the values that they hold before the step. Fresh norms all hold the same,
+so those are told apart by what the step leaves in them. The values after a step are then judged as
+outputs are.
+
+One difference is excused. torch adds the batch's unbiased variance to its running one, and Keras 3
+the biased variance, and neither has a switch. So a statistic also passes if the two agree once the
+unbiased side's is converted.
+"""
+
+import logging
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from layerparity.checks.counterparts import Stored, matched, stored_in
+from layerparity.checks.counterparts import FilledTensor, filled_tensors, matched
 from parity_core.arrays import Array, Arrays, Outputs
 from parity_core.gaps import Gap, worst
 from parity_core.layers.weights import STATISTICS
@@ -13,102 +26,142 @@ from parity_core.operations import Hook, LayerCall, Tensors
 from parity_core.pair import Pair
 from parity_core.side import Mode, Side
 
+log = logging.getLogger(__name__)
+
+# What a step leaves in each tensor, flattened.
+State = dict[FilledTensor, Array]
+
 
 @dataclass(frozen=True)
 class Match:
-    """A statistic of each side. One is None if nothing there holds the values of the other."""
-
     name: str
-    sides: tuple[Stored | None, Stored | None]
+    # The reference's statistic and the port's. One is None if that side has nothing like it.
+    sides: tuple[FilledTensor | None, FilledTensor | None]
+
+    @property
+    def mixes_conventions(self) -> bool:
+        """Whether one side's variance is unbiased, and the other's is not."""
+        return len({each.layer.stores_unbiased_variance for each in self.sides if each}) > 1
 
 
 class StatisticsCheck:
     def __init__(self, pair: Pair, arrays: Arrays) -> None:
-        self.pair, self.needed_bias = pair, False
-        after: dict[Stored, Array] = {}
-        # The same under one convention, so that fresh norms are paired by what they have seen.
-        evidence: dict[Stored, Array] = {}
-        stored = []
+        self.pair = pair
+        # Whether any case has passed only with the variances converted.
+        self.needed_bias = False
+        untrained: list[list[FilledTensor]] = []
+        after: State = {}
+        # Under one convention, so that it can pair fresh norms by what they have seen.
+        evidence: State = {}
         for side in pair.sides:
-            every = stored_in(side, pair.precision.arithmetic)
-            stored.append([s for s in every if not s.slots[0].weight.is_trainable])
-            after |= self._after(side, stored[-1], arrays, pair.mode())
-            evidence |= self._as_if_biased(side, stored[-1], arrays, pair.mode())
-        changed = {
-            s
-            for s, values in after.items()
-            if s.role in STATISTICS or not np.array_equal(values, s.values)
-        }
-        pairs = [
-            both
-            for both in matched(stored[0], stored[1], evidence.__getitem__)
-            if changed & set(both)
-        ]
-        paired = {each for both in pairs for each in both}
-        ours, theirs = ([s for s in side if s in changed - paired] for side in stored)
-        self.matches = [Match(_name(a), (a, b)) for a, b in pairs]
-        for a in ours:
-            b = next(
-                (b for b in theirs if (b.role, b.values.size) == (a.role, a.values.size)), None
-            )
-            theirs = [other for other in theirs if other is not b]
-            self.matches.append(Match(_name(a), (a, b)))
-        self.matches += [Match(f"{_name(b)} in the port", (None, b)) for b in theirs]
+            every = filled_tensors(side, pair.precision.arithmetic)
+            tensors = [tensor for tensor in every if not tensor.weight.is_trainable]
+            untrained.append(tensors)
+            after |= _after_a_step(side, tensors, arrays, pair.mode())
+            evidence |= _after_a_biased_step(side, tensors, arrays, pair.mode())
+        statistics = {tensor for tensor in after if _is_statistic(tensor, after[tensor])}
+        self.matches = _matches(untrained[0], untrained[1], statistics, evidence)
 
     def gaps(self, arrays: Arrays) -> list[Gap]:
-        gaps = self._gaps(arrays, biased=self.needed_bias)
-        conventions = (
-            {s.layer.stores_unbiased_variance for s in m.sides if s} for m in self.matches
-        )
-        if not worst(gaps).ok and any(len(each) > 1 for each in conventions):
-            # torch stores an unbiased variance and Keras 3 a biased one, and neither has a switch.
-            again = self._gaps(arrays, biased=not self.needed_bias)  # Only the order is learned.
-            plain, biased = (again, gaps) if self.needed_bias else (gaps, again)
-            self.needed_bias |= worst(biased).ok
-            return [new if new.ok else old for old, new in zip(plain, biased, strict=True)]
-        return gaps
+        # The convention that has worked is tried first. That saves runs, and changes no verdict.
+        first = self._gaps(arrays, as_biased=self.needed_bias)
+        if worst(first).ok or not any(match.mixes_conventions for match in self.matches):
+            return first
+        if self.needed_bias:
+            as_stored, as_biased = self._gaps(arrays, as_biased=False), first
+        else:
+            as_stored, as_biased = first, self._gaps(arrays, as_biased=True)
+        if worst(as_biased).ok:
+            log.info("The stored variances are excused, since they agree once both are biased.")
+            self.needed_bias = True
+        return [
+            biased if biased.ok else stored
+            for stored, biased in zip(as_stored, as_biased, strict=True)
+        ]
 
-    def _gaps(self, arrays: Arrays, biased: bool) -> list[Gap]:
+    def _gaps(self, arrays: Arrays, as_biased: bool) -> list[Gap]:
+        step = _after_a_biased_step if as_biased else _after_a_step
+
         def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
-            own = {m.name: s for m in self.matches if (s := m.sides[side is self.pair.port])}
-            step = self._as_if_biased if biased else self._after
+            which = 1 if side is self.pair.port else 0
+            own = {match.name: tensor for match in self.matches if (tensor := match.sides[which])}
             after = step(side, list(own.values()), given, mode)
-            return {name: after[stored] for name, stored in own.items()}
+            return {name: after[tensor] for name, tensor in own.items()}
 
         return self.pair.judge(view)(arrays) if self.matches else []
 
-    def _as_if_biased(
-        self, side: Side, stored: list[Stored], arrays: Arrays, mode: Mode
-    ) -> dict[Stored, Array]:
-        if not any(each.layer.stores_unbiased_variance for each in stored):
-            return self._after(side, stored, arrays, mode)
-        sizes = _OutputSizes()
-        after = self._after(side, stored, arrays, replace(mode, hooks=(*mode.hooks, sizes)))
-        if side.has_stand_in:  # Counting took a hook, and so ran other code.
-            after = self._after(side, stored, arrays, mode)
-        return {each: _biased(each, after[each], sizes.of[each.layer.path]) for each in stored}
 
-    @staticmethod
-    def _after(side: Side, stored: list[Stored], arrays: Arrays, mode: Mode) -> dict[Stored, Array]:
-        values = side.state_after(arrays, [each.slots[0].weight for each in stored], mode)
-        return {s: s.slots[0].arrange(v).ravel() for s, v in zip(stored, values, strict=True)}
+def _is_statistic(tensor: FilledTensor, after: Array) -> bool:
+    return tensor.role in STATISTICS or not np.array_equal(after, tensor.values)
+
+
+def _matches(
+    ours: list[FilledTensor],
+    theirs: list[FilledTensor],
+    statistics: set[FilledTensor],
+    evidence: State,
+) -> list[Match]:
+    """Of untrained tensors. A pair counts if either of the two is a statistic."""
+    pairs = matched(ours, theirs, evidence.__getitem__)
+    by_value = [Match(_name(a), (a, b)) for a, b in pairs if a in statistics or b in statistics]
+    unpaired = statistics - {tensor for pair in pairs for tensor in pair}
+    our_rest = [tensor for tensor in ours if tensor in unpaired]
+    their_rest = [tensor for tensor in theirs if tensor in unpaired]
+    return by_value + _matches_by_order(our_rest, their_rest)
+
+
+def _matches_by_order(ours: list[FilledTensor], theirs: list[FilledTensor]) -> list[Match]:
+    """For statistics that differ before any step, or that only one side keeps."""
+    matches, remaining = [], list(theirs)
+    for own in ours:
+        alike = (each for each in remaining if each.role == own.role and each.size == own.size)
+        if other := next(alike, None):
+            log.info("%s is paired with %s by order alone.", own.weight.name, other.weight.name)
+            remaining.remove(other)
+        matches.append(Match(_name(own), (own, other)))
+    return matches + [Match(f"{_name(each)} in the port", (None, each)) for each in remaining]
+
+
+def _after_a_step(side: Side, tensors: Sequence[FilledTensor], arrays: Arrays, mode: Mode) -> State:
+    values = side.state_after(arrays, [tensor.weight for tensor in tensors], mode)
+    return {
+        tensor: tensor.slots[0].arrange(native).ravel()
+        for tensor, native in zip(tensors, values, strict=True)
+    }
+
+
+def _after_a_biased_step(
+    side: Side, tensors: Sequence[FilledTensor], arrays: Arrays, mode: Mode
+) -> State:
+    """What the step would leave if the side stored biased variances."""
+    if not any(tensor.layer.stores_unbiased_variance for tensor in tensors):
+        return _after_a_step(side, tensors, arrays, mode)
+    sizes = _OutputSizes()
+    after = _after_a_step(side, tensors, arrays, replace(mode, hooks=(*mode.hooks, sizes)))
+    if side.has_stand_in:  # Counting took a hook, and so ran other code.
+        after = _after_a_step(side, tensors, arrays, mode)
+    return {each: _as_biased(each, after[each], sizes.by_path[each.layer.path]) for each in tensors}
 
 
 class _OutputSizes(Hook):
     def __init__(self) -> None:
-        self.of: dict[str, list[int]] = defaultdict(list)
+        # For each layer, how many values each of its calls returned.
+        self.by_path: dict[str, list[int]] = defaultdict(list)
 
     def layer(self, call: LayerCall, outputs: Tensors) -> None:
-        self.of[call.path] += [int(np.prod(tuple(getattr(y, "shape", ())))) for y in outputs[:1]]
+        if outputs:
+            self.by_path[call.path].append(int(math.prod(getattr(outputs[0], "shape", ()))))
 
 
-def _biased(stored: Stored, after: Array, sizes: list[int]) -> Array:
-    momentum = stored.layer.settings.get("momentum")
-    if not (sizes and stored.role == "variance" and stored.layer.stores_unbiased_variance):
+def _as_biased(tensor: FilledTensor, after: Array, output_sizes: list[int]) -> Array:
+    """Of n samples, the biased variance is less than the unbiased one by 1 part in n."""
+    if not (output_sizes and tensor.role == "variance" and tensor.layer.stores_unbiased_variance):
         return after
-    added = after - (momentum or 0) ** len(sizes) * stored.values
-    return (after - added / max(sizes[0] // after.size, 1)).astype(after.dtype)
+    momentum = tensor.layer.settings.get("momentum") or 0
+    kept = momentum ** len(output_sizes) * tensor.values
+    samples = max(output_sizes[0] // after.size, 1)
+    return (after - (after - kept) / samples).astype(after.dtype)
 
 
-def _name(stored: Stored) -> str:
-    return f"the stored {stored.role} of {stored.layer.path!r}"
+def _name(tensor: FilledTensor) -> str:
+    return f"the stored {tensor.role} of {tensor.layer.path!r}"
