@@ -1,13 +1,20 @@
 """Aligning two runs by the values that they share, whatever their names and layouts.
 
-One run is fixed. The other is driven: it is computed again, node by node, and wherever it meets a
-value of the fixed run it goes on from that very value. So rounding never adds up, and past a patch
-the two can agree again.
+One run is *fixed*: it stays as it was traced. The other is *driven*: it can be given patches, and
+is then computed again from there. The driven run is walked in order, and for each node:
+
+1. If a patch or a changed operand has made its results stale, it is replayed.
+2. Each result is looked up among the values of the fixed run.
+3. A result that is found is replaced by the fixed run's very numbers. So rounding never adds up,
+   the tolerance stays that of a few operations, and past a patch the two can agree again.
+
+Then values that one run computes in chunks are joined and looked up too. What is still lost after
+that, on either side, is where `cuts.py` searches.
 """
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +22,8 @@ import numpy as np
 from parity_core.arrays import Array, is_float
 from parity_core.errors import ModelError
 from parity_core.graph.likeness import Content, Index, misfit
-from parity_core.graph.nodes import Graph, Node, Origin, Value, ancestors
+from parity_core.graph.nodes import Graph, Node, Origin, Value
+from parity_core.graph.sharing import SharedValues
 
 # A node's index, and the position of one of its operands.
 Edge = tuple[int, int]
@@ -23,21 +31,23 @@ Edge = tuple[int, int]
 
 @dataclass
 class Sink:
-    """An output of both runs. `order` lays the fixed one out as the driven one, if that can be.
-    Where `real` is False, the driven one holds padding."""
+    """An output of both runs. Unlike an inner value, it has to agree place by place."""
 
     driven: Value
     fixed: Value
+    # For each driven element, its place in the flattened fixed output. None if their ranks differ.
     order: Array | None = None
+    # False where the driven output holds padding, which does not count.
     real: Array | None = None
 
     def agrees(self, array: Array | None, tolerance: float) -> bool:
+        """Whether the fixed output equals `array`, which stands for the driven one."""
         if array is None or self.order is None or array.shape != self.order.shape:
             return False
-        theirs = self.fixed.array.ravel()[self.order]
+        expected = self.fixed.array.ravel()[self.order]
         if self.real is not None:
-            array, theirs = array[self.real], theirs[self.real]
-        return is_float(array) == is_float(theirs) and misfit(array, theirs) <= tolerance
+            array, expected = array[self.real], expected[self.real]
+        return is_float(array) == is_float(expected) and misfit(array, expected) <= tolerance
 
 
 @dataclass
@@ -57,149 +67,199 @@ class Alignment:
         tolerance: float,
         patches: Patches | None = None,
     ) -> None:
-        self.driven, self.fixed, self.sinks, self.tolerance = driven, fixed, dict(sinks), tolerance
+        self.driven, self.fixed, self.tolerance = driven, fixed, tolerance
+        # The outputs that count, by name.
+        self.sinks = dict(sinks)
+        # All that have been applied so far.
         self.patches = Patches()
+        # The values of the fixed run. Its weights are compared by layer, in `stored.py`.
         self.index = Index((v for v in fixed.values() if v.origin is not Origin.WEIGHT), tolerance)
-        self.weights = {v.weight.key: v for v in driven.values() if v.weight}
-        # The driven values that are no longer as recorded. None if one cannot be computed.
-        self._now: dict[Value, Array | None] = {}
+        # For each driven value, the fixed ones that are like it.
         self.twins: dict[Value, list[Value]] = {}
+        self.failing_sinks: list[Sink] = []
+        # The lost nodes of the driven run and of the fixed run, each in run order.
+        self.lost: list[Node] = []
+        self.lost_fixed: list[Node] = []
+        self._shared = SharedValues({})
+        self._weights = {value.weight.key: value for value in driven.values() if value.weight}
+        # The driven values that are no longer as traced. None if one cannot be computed.
+        self._current: dict[Value, Array | None] = {}
+
         for value in driven.values():
             if value.origin in (Origin.INPUT, Origin.CONSTANT):
-                self._match(value, value.array, may_replace=False)
+                self.twins[value] = self._matches_of(value, Content(value.array, tolerance))
         self.apply(patches or Patches())
 
     def array(self, value: Value) -> Array | None:
-        return self._now.get(value, value.array)
+        """What a value holds now. None if a patch has made it impossible to compute."""
+        return self._current.get(value, value.array)
 
     def operands(
         self, node: Node, trial: Mapping[Value, Array] | None = None
     ) -> list[Array | None]:
-        given = [trial[v] if trial and v in trial else self.array(v) for v in node.inputs]
-        return [self.patches.edges.get((node.index, slot), each) for slot, each in enumerate(given)]
-
-    def apply(self, patches: Patches) -> None:
-        """Give the driven run these, and compute what follows from them."""
-        self.patches.edges |= patches.edges
-        self.patches.weights |= patches.weights
-        changed = {self.weights[key] for key in patches.weights if key in self.weights}
-        self._now |= {value: patches.weights[value.weight.key] for value in changed if value.weight}
-        patched = {index for index, _ in patches.edges}
-        for node in self.driven.nodes:
-            is_stale = node.index in patched or not changed.isdisjoint(node.inputs)
-            if is_stale or (node.outputs and node.outputs[0] not in self.twins):
-                arrays = replayed(node, self.operands(node)) if is_stale else None
-                for index, value in enumerate(node.outputs):
-                    before = self.array(value)
-                    self._match(value, (arrays[index] if arrays else None) if is_stale else before)
-                    after = self.array(value)
-                    if before is None or after is None or not np.array_equal(before, after):
-                        changed.add(value)
-        self._find_lost()
-
-    def lost_with(self, patches: Patches) -> tuple[int, int]:
-        """How many nodes would still be lost with these patches, and how many outputs fail."""
-        trial = copy.copy(self)
-        trial._now, trial.twins = dict(self._now), dict(self.twins)
-        trial.patches = Patches(dict(self.patches.edges), dict(self.patches.weights))
-        trial.apply(patches)
-        return len(trial.lost), len(trial.failing_sinks)
+        """What a driven node takes now, or would take if the `trial` values held."""
+        trial = trial or {}
+        own = [trial.get(value, self.array(value)) for value in node.inputs]
+        return patched(node, own, self.patches.edges)
 
     def is_shared(self, value: Value) -> bool:
         """Of a value of either run."""
         return value in self._shared
 
+    def is_shared_result(self, value: Value) -> bool:
+        """Shared, and computed there. A moved value may be shared and yet be in the wrong order."""
+        return self.is_shared(value) and value.is_computed
+
     def failing(self) -> dict[str, Sink]:
-        sinks = self.sinks.items()
-        return {n: s for n, s in sinks if not s.agrees(self.array(s.driven), self.tolerance)}
+        return {
+            name: sink
+            for name, sink in self.sinks.items()
+            if not sink.agrees(self.array(sink.driven), self.tolerance)
+        }
+
+    def weights_in(self, patches: Patches) -> dict[Value, Array]:
+        """The patched weights that the driven run uses, with their new values."""
+        used = (key for key in patches.weights if key in self._weights)
+        return {self._weights[key]: patches.weights[key] for key in used}
+
+    def apply(self, patches: Patches) -> None:
+        """Give the driven run these, and compute what follows from them."""
+        self.patches.edges |= patches.edges
+        self.patches.weights |= patches.weights
+        new_weights = self.weights_in(patches)
+        self._current.update(new_weights)
+        changed = set(new_weights)
+        patched_nodes = {index for index, _ in patches.edges}
+        for node in self.driven.nodes:
+            if node.index in patched_nodes or not changed.isdisjoint(node.inputs):
+                changed.update(self._match_results(node, replayed(node, self.operands(node))))
+            elif node.outputs and node.outputs[0] not in self.twins:  # This is the first walk.
+                changed.update(self._match_results(node, [value.array for value in node.outputs]))
+        self._find_lost()
+
+    def lost_with(self, patches: Patches) -> tuple[int, int]:
+        """How many nodes would still be lost with these patches, and how many outputs fail."""
+        trial = copy.copy(self)
+        trial._current = dict(self._current)
+        trial.twins = dict(self.twins)
+        trial.patches = Patches(dict(self.patches.edges), dict(self.patches.weights))
+        trial.apply(patches)
+        return len(trial.lost), len(trial.failing_sinks)
 
     def drop(self, name: str) -> None:
+        """Stop counting an output."""
         del self.sinks[name]
         self._find_lost()
 
-    def _match(self, value: Value, array: Array | None, may_replace: bool = True) -> None:
+    def _match_results(self, node: Node, results: list[Array] | None) -> list[Value]:
+        """It gives those of the node's outputs that have changed."""
+        changed = []
+        for position, value in enumerate(node.outputs):
+            before = self.array(value)
+            self._match(value, results[position] if results else None)
+            after = self.array(value)
+            if before is None or after is None or not np.array_equal(before, after):
+                changed.append(value)
+        return changed
+
+    def _match(self, value: Value, array: Array | None) -> None:
         self.twins[value] = []
-        if array is not None and not (value.made_of and not _computed(value)):
+        if array is not None and not value.is_bare_weight:
             content = Content(array, self.tolerance)
-            # A mask that hides nothing is like any other, and would hide how it was made.
-            is_blank = (
-                content.core.size == 1 and value.varies and not value.is_signal and array.ndim > 1
-            )
-            self.twins[value] = [] if is_blank else self.index.find(content)
-            if value.varies and content.core.size == 1:
-                self.twins[value] = [
-                    twin
-                    for twin in self.twins[value]
-                    if twin.varies and twin.array.size == array.size
-                ]
-            if self.twins[value] and may_replace and is_float(array) and np.isfinite(array).all():
-                laid = self.index.contents[self.twins[value][0]].laid_as(content)
-                array = (
-                    array
-                    if laid is None
-                    else np.broadcast_to(laid, array.shape).astype(array.dtype)
-                )
+            self.twins[value] = self._matches_of(value, content)
+            if self.twins[value]:
+                array = self._with_numbers_of(self.twins[value][0], content)
         if array is not value.array:
-            self._now[value] = array
+            self._current[value] = array
+
+    def _matches_of(self, value: Value, content: Content) -> list[Value]:
+        if not (value.varies and content.is_uniform):
+            return self.index.find(content)
+        # A mask that hides nothing is like any other, and would hide how it was made.
+        if not value.is_signal and content.array.ndim > 1:
+            return []
+        # One number may match by chance, so more than that has to.
+        found = self.index.find(content)
+        return [each for each in found if each.varies and each.array.size == content.array.size]
+
+    def _with_numbers_of(self, match: Value, content: Content) -> Array:
+        array = content.array
+        if not (is_float(array) and np.isfinite(array).all()):
+            return array
+        arranged = self.index.contents[match].in_layout_of(content)
+        if arranged is None:
+            return array
+        return np.broadcast_to(arranged, array.shape).astype(array.dtype)
 
     def _find_lost(self) -> None:
-        """Lost nodes are those from which a failing output is reached past no shared value."""
-        self._shared = {v for v, twins in self.twins.items() if twins}
-        self._shared |= {twin for twins in self.twins.values() for twin in twins}
+        self._shared = SharedValues(self.twins)
         self._share_chunks()
-        self.failing_sinks = failing = list(self.failing().values())
-        self.lost = ancestors((sink.driven for sink in failing), self.is_shared)
-        self.lost_fixed = ancestors((sink.fixed for sink in failing), self.is_shared)
-        for graph, lost in ((self.driven, self.lost), (self.fixed, self.lost_fixed)):
-            if graph.error and graph.nodes:
-                lost += [*ancestors(graph.nodes[-1].inputs, self.is_shared), graph.nodes[-1]]
+        self.failing_sinks = list(self.failing().values())
+        self.lost = self._lost_in(self.driven, [sink.driven for sink in self.failing_sinks])
+        self.lost_fixed = self._lost_in(self.fixed, [sink.fixed for sink in self.failing_sinks])
+
+    def _lost_in(self, graph: Graph, failing_outputs: list[Value]) -> list[Node]:
+        lost = self._shared.lost_before(failing_outputs)
+        if graph.error and graph.nodes:  # The place where it raised stands for its outputs.
+            last = graph.nodes[-1]
+            lost += [*self._shared.lost_before(last.inputs), last]
+        return lost
 
     def _share_chunks(self) -> None:
-        """One side may compute in pieces, over time or over heads, what the other does at once."""
-        unshared = {
-            v: a for v in self.twins if v not in self._shared and (a := self.array(v)) is not None
+        """One side may compute in chunks, over time or over heads, what the other does at once."""
+        driven = {
+            value: array
+            for value in self.twins
+            if not self.is_shared(value) and (array := self.array(value)) is not None
         }
-        for pieces, joined in _joined(unshared, unshared.__getitem__):
-            if twins := self.index.find(Content(joined, self.tolerance)):
-                self._shared |= {*pieces, *twins}
-        theirs = [value for value in self.index.contents if value not in self._shared]
-        for pieces, joined in _joined(theirs, lambda value: value.array):
-            wholes = [v for v, array in unshared.items() if array.size == joined.size]
-            content = Content(joined, self.tolerance) if wholes else None
-            for whole in wholes:
-                if content and content.is_like(Content(unshared[whole], self.tolerance)):
-                    self._shared |= {*pieces, whole}
+        for chunks, joined in _joined_chunks(driven):
+            if wholes := self.index.find(Content(joined, self.tolerance)):
+                self._shared.add([*chunks, *wholes])
+
+        fixed = {value: value.array for value in self.index.contents if not self.is_shared(value)}
+        for chunks, joined in _joined_chunks(fixed):
+            if wholes := self._those_like(joined, among=driven):
+                self._shared.add([*chunks, *wholes])
+
+    def _those_like(self, array: Array, among: Mapping[Value, Array]) -> list[Value]:
+        same_size = [value for value, other in among.items() if other.size == array.size]
+        if not same_size:
+            return []
+        content = Content(array, self.tolerance)
+        return [v for v in same_size if content.is_like(Content(among[v], self.tolerance))]
 
 
-def replayed(node: Node, operands: list[Array | None], wide: bool = False) -> list[Array] | None:
+def patched(
+    node: Node, operands: list[Array | None], edges: Mapping[Edge, Array]
+) -> list[Array | None]:
+    """The node's operands, with the patch in place of each that has one."""
+    return [edges.get((node.index, slot), operand) for slot, operand in enumerate(operands)]
+
+
+def replayed(node: Node, operands: list[Array | None], upcast: bool = False) -> list[Array] | None:
+    """The node's results on these operands, or None if it cannot be computed on them."""
     arrays = [array for array in operands if array is not None]
     if node.replay is None or len(arrays) < len(operands):
         return None
     try:
-        results = node.replay(arrays, {}, wide)
+        results = node.replay(arrays, {}, upcast)
     except ModelError:
         return None
-    return results if len(results) == len(node.outputs) or not node.outputs else None
+    # A node that raised when it was traced has no outputs to count.
+    if node.outputs and len(results) != len(node.outputs):
+        return None
+    return results
 
 
-def _computed(value: Value) -> bool:
-    """False for a weight that has only been moved about. Weights are compared as units."""
-    return bool(value.node) and any(n.computes for n in ancestors([value], lambda value: False))
-
-
-def _joined(
-    values: Iterable[Value], array_of: Callable[[Value], Array]
-) -> list[tuple[list[Value], Array]]:
-    """The results of each operation that one layer or line runs several times."""
-    groups: dict[object, list[Value]] = defaultdict(list)
-    for value in values:
-        if (node := value.node) and node.computes and value.varies and value.is_signal:
-            place = (
-                node.call and node.call.path,
-                node.lines[:1],
-                node.name,
-                node.outputs.index(value),
-            )
-            groups[place].append(value)
-    several = (pieces for pieces in groups.values() if len(pieces) > 1)
-    return [(each, np.concatenate([array_of(v).ravel() for v in each])) for each in several]
+def _joined_chunks(arrays: Mapping[Value, Array]) -> Iterator[tuple[list[Value], Array]]:
+    """The results of each operation that one layer or line runs several times, and all of their
+    numbers in one array."""
+    by_place: dict[object, list[Value]] = defaultdict(list)
+    for value in arrays:
+        node = value.node
+        if node and node.computes and value.is_activation:
+            layer = node.call.path if node.call else None
+            by_place[layer, node.lines[:1], node.name, node.outputs.index(value)].append(value)
+    for chunks in by_place.values():
+        if len(chunks) > 1:
+            yield chunks, np.concatenate([arrays[chunk].ravel() for chunk in chunks])

@@ -1,4 +1,9 @@
-"""A run as operations and the values that flow between them."""
+"""A run as a graph: its operations, and the values that flow between them.
+
+A graph must look the same whichever framework or file it came from. So it tells only two sorts of
+operation apart. One that *computes* makes new numbers, and a *move* only copies, picks, pads, casts
+or reorders them. Two sound ports compute much the same values, with quite different moves between.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +17,9 @@ from parity_core.operations import LOOKUPS, Effect, LayerCall, Signature
 
 # (operands, changed arguments, whether in float64) -> results. It raises ModelError.
 Replay = Callable[[Arrays, Mapping[str, Any], bool], list[Array]]
-_LONGEST_SETTING = 10
+
+# The largest setting that is passed as a tensor is a table of pads: two for each of five axes.
+LARGEST_SETTING, MOST_AXES_OF_A_SETTING = 10, 2
 
 
 class Origin(Enum):
@@ -24,70 +31,122 @@ class Origin(Enum):
 
 @dataclass(eq=False)
 class Value:
-    """`varies` says whether it is computed from the model's inputs."""
+    """One tensor of a run."""
 
     array: Array
     origin: Origin
+    # The operation that made it, if it is a result.
     node: "Node | None" = None
+    # The weight that it is, if it is one.
     weight: Weight | None = None
+    # Whether it is computed from the model's inputs.
     varies: bool = False
     # The weights that it is made of, if it is made of nothing that varies.
     made_of: tuple[Weight, ...] = ()
     # False for what comes from ids, lengths and constants alone, such as a mask.
     is_signal: bool = False
+    # The operations that take it, in run order.
     users: list["Node"] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
-        self.made_of = (self.weight,) if self.weight else self.made_of
-        self.is_signal |= self.origin is Origin.WEIGHT or (
-            self.origin is Origin.INPUT and is_float(self.array)
-        )
+        if self.weight:
+            self.made_of = (self.weight,)
+        if self.origin is Origin.WEIGHT or (self.origin is Origin.INPUT and is_float(self.array)):
+            self.is_signal = True
+
+    @property
+    def is_activation(self) -> bool:
+        """A signal that follows the inputs, and so no weight, mask or length."""
+        return self.varies and self.is_signal
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether the very operation that made it computes."""
+        return self.node is not None and self.node.computes
+
+    @property
+    def is_bare_weight(self) -> bool:
+        """A weight, or what moves alone have made of one."""
+        return bool(self.made_of) and not any(node.computes for node in ancestors([self]))
+
+    def before_moves(self) -> "Value":
+        """The value that this one only rearranges, which may be itself."""
+        value = self
+        while value.node and value.node.only_rearranges:
+            _, value = value.node.data[0]
+        return value
 
 
 @dataclass(eq=False)
 class Node:
-    """`lines` are the user's source lines, innermost first, each as "path:number"."""
+    """One operation of a run."""
 
+    # Its place in the run.
     index: int
+    # As its framework spells it.
     name: str
     effect: Effect
     inputs: list[Value]
+    # Empty if it raised.
     outputs: list[Value] = field(default_factory=list, repr=False)
     signature: Callable[[], Signature] = Signature
+    # The innermost call of a layer in which it ran.
     call: LayerCall | None = None
+    # The user's source lines, innermost first, each as "path:number".
     lines: tuple[str, ...] = ()
+    # None if it cannot run again, as in a recording.
     replay: Replay | None = None
 
     @cached_property
     def data(self) -> list[tuple[int, Value]]:
         """The operands by position, less those that are only settings, such as a shape or axis."""
-        numbered = list(enumerate(self.inputs))
+        operands = list(enumerate(self.inputs))
         has_floats = any(is_float(value.array) for value in self.inputs)
         if not has_floats and (self.computes or not any(value.varies for value in self.inputs)):
-            return numbered
-        most = 0 if self.name in LOOKUPS else 2
-        return [
-            (slot, value)
-            for slot, value in numbered
-            if value.varies
-            or value.array.dtype.kind not in "iu"
-            or value.array.size > _LONGEST_SETTING
-            or value.array.ndim > most
-        ]
+            return operands  # In arithmetic on lengths or shapes, small integers are the data.
+        return [(slot, value) for slot, value in operands if not self._is_setting(value)]
+
+    @property
+    def label(self) -> str:
+        """Its name and its layer, for a message."""
+        return f"{self.name} in {self.call.path!r}" if self.call and self.call.path else self.name
 
     @property
     def computes(self) -> bool:
+        """A lookup counts, since it turns ids into a signal."""
         return self.effect is not Effect.MOVES or self.name in LOOKUPS
+
+    @property
+    def only_rearranges(self) -> bool:
+        """A move of one value, unlike a concatenation."""
+        return not self.computes and len(self.data) == 1
+
+    @property
+    def weights(self) -> list[Weight]:
+        """Those that its operands are made of."""
+        return [weight for value in self.inputs for weight in value.made_of]
+
+    @property
+    def applies_weights(self) -> bool:
+        return self.computes and any(value.made_of for value in self.inputs)
+
+    def _is_setting(self, value: Value) -> bool:
+        # A lookup's only setting is its axis. A list of integers there is its ids.
+        most_axes = 0 if self.name in LOOKUPS else MOST_AXES_OF_A_SETTING
+        is_small = value.array.size <= LARGEST_SETTING and value.array.ndim <= most_axes
+        return is_small and value.array.dtype.kind in "iu" and not value.varies
 
 
 @dataclass
 class Graph:
-    """Outputs are in the side's own axis order. After an `error`, the last node may have raised."""
-
     inputs: list[Value] = field(default_factory=list)
+    # In run order.
     nodes: list[Node] = field(default_factory=list)
+    # In the side's own axis order.
     outputs: dict[str, Value] = field(default_factory=dict)
+    # Each call of a layer, with what it returned.
     returned: list[tuple[LayerCall, list[Value]]] = field(default_factory=list)
+    # What the model raised, either in the last node or after it.
     error: str | None = None
 
     def add(self, name: str, effect: Effect, inputs: Sequence[Value], **details: Any) -> Node:
@@ -99,21 +158,25 @@ class Graph:
 
     def values(self) -> list[Value]:
         """In the order in which they appear."""
-        met = (value for node in self.nodes for value in (*node.inputs, *node.outputs))
-        return list(dict.fromkeys([*self.inputs, *met, *self.outputs.values()]))
+        inner = (value for node in self.nodes for value in (*node.inputs, *node.outputs))
+        return list(dict.fromkeys([*self.inputs, *inner, *self.outputs.values()]))
 
 
 def result_of(node: Node, array: Array) -> Value:
-    value = Value(array, Origin.RESULT, node, varies=any(each.varies for each in node.inputs))
-    value.is_signal = any(each.is_signal for each in node.inputs)
+    """Add an output to `node`. What is known of it follows from the node's operands."""
+    value = Value(array, Origin.RESULT, node)
+    value.varies = any(operand.varies for operand in node.inputs)
+    value.is_signal = any(operand.is_signal for operand in node.inputs)
     if not value.varies:
-        value.made_of = tuple(dict.fromkeys(w for each in node.inputs for w in each.made_of))
+        value.made_of = tuple(dict.fromkeys(node.weights))
     node.outputs.append(value)
     return value
 
 
-def ancestors(values: Iterable[Value], stop: Callable[[Value], bool]) -> list[Node]:
-    """The nodes that make `values`, back to those at which to `stop`, in run order."""
+def ancestors(
+    values: Iterable[Value], stop: Callable[[Value], bool] = lambda value: False
+) -> list[Node]:
+    """The nodes that make `values`, back to the values at which to `stop`, in run order."""
     found: set[Node] = set()
     waiting = list(values)
     while waiting:

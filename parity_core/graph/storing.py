@@ -1,5 +1,20 @@
-"""A graph and its layers as plain data, with the arrays set aside."""
+"""A graph and its layers as plain data, for a recording. The arrays are set aside.
 
+A stored graph is a set of lists, whose entries name each other by position:
+
+    values    {"array": what `keep` gave} or {"moved": [value, *plan]}, and "weight": its name
+    calls     [path, parent call, whether it is a stock layer]
+    nodes     [name, effect, input values, output values, call, arguments]
+    inputs    values
+    outputs   {name: value}
+    returned  [call, values]
+
+Every release must open the recordings of earlier ones, so this form may only be added to. To keep
+it small, large weights are stored empty, and a mere transposition as the plan that makes it. Source
+lines are left out: the code may be gone, and its paths are one machine's.
+"""
+
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,9 +28,12 @@ from parity_core.layers import Kind, Layer
 from parity_core.layers.weights import ARRAYS, Weight
 from parity_core.operations import Effect, LayerCall, Signature
 
+# Anything that JSON can hold.
 Plain = Any
 # Weights and tables beyond this many values are stored empty.
 LARGEST_CONSTANT = 4096
+# Up to this many values, a plan would save next to nothing.
+TOO_SMALL_FOR_A_PLAN = 64
 
 
 def stored_layers(layers: Sequence[Layer]) -> Plain:
@@ -26,8 +44,8 @@ def stored_layers(layers: Sequence[Layer]) -> Plain:
             "parent": layer.parent.path if layer.parent else None,
             "kind": layer.kind.name,
             "is_stock": layer.is_stock,
-            "settings": _plain(layer.settings),
-            "written": _plain(layer.written),
+            "settings": _plain_settings(layer.settings),
+            "written": _plain_settings(layer.written),
         }
         for layer in layers
         if layer.native is not None
@@ -36,90 +54,114 @@ def stored_layers(layers: Sequence[Layer]) -> Plain:
 
 def restored_layers(stored: Plain) -> list[Layer]:
     layers: dict[str, Layer] = {}
-    for each in stored:
-        layers[each["path"]] = Layer(
-            type(each["class"], (), {})(),
-            each["path"],
-            layers.get(each["parent"]),
-            kind=Kind[each["kind"]],
-            is_stock=each["is_stock"],
-            settings=_with_tuples(each["settings"]),
-            written=_with_tuples(each["written"]),
+    for entry in stored:
+        # Only its class's name is ever asked of it.
+        stand_in = type(entry["class"], (), {})()
+        layers[entry["path"]] = Layer(
+            stand_in,
+            entry["path"],
+            layers.get(entry["parent"]),
+            kind=Kind[entry["kind"]],
+            is_stock=entry["is_stock"],
+            settings=_with_tuples(entry["settings"]),
+            written=_with_tuples(entry["written"]),
         )
     return list(layers.values())
 
 
 def stored_graph(graph: Graph, keep: Callable[[Array], Plain]) -> Plain:
-    """Source lines are left out: the code may be gone, and its paths are one machine's."""
-    values = {value: index for index, value in enumerate(graph.values())}
-    inner = [*(node.call for node in graph.nodes), *(call for call, _ in graph.returned)]
-    lineages = (call for each in inner if each for call in each.lineage())
-    calls = {call: index for index, call in enumerate(dict.fromkeys(lineages))}
-
-    def contents(value: Value) -> Plain:
-        if not value.varies and value.array.size > LARGEST_CONSTANT:
-            return {"array": keep(np.zeros(0, value.array.dtype))}
-        if moved := _as_moved(value):
-            return {"moved": [values[moved[0]], *moved[1]]}
-        return {"array": keep(value.array)}
-
+    """`keep` sets an array aside, and gives what `restored_graph` will fetch it by."""
+    values = {value: position for position, value in enumerate(graph.values())}
+    calls = {call: position for position, call in enumerate(_calls_in(graph))}
     return {
-        "values": [contents(v) | ({"weight": v.weight.name} if v.weight else {}) for v in values],
-        "calls": [[c.path, calls[c.parent] if c.parent else None, c.is_stock] for c in calls],
-        "nodes": [
-            [
-                node.name,
-                node.effect.name,
-                *([values[value] for value in each] for each in (node.inputs, node.outputs)),
-                calls[node.call] if node.call else None,
-                _plain(node.signature().arguments) if node.computes else {},
-            ]
-            for node in graph.nodes
-        ],
+        "values": [_stored_value(value, values, keep) for value in values],
+        "calls": [_stored_call(call, calls) for call in calls],
+        "nodes": [_stored_node(node, values, calls) for node in graph.nodes],
         "inputs": [values[value] for value in graph.inputs],
         "outputs": {name: values[value] for name, value in graph.outputs.items()},
         "returned": [
-            [calls[c], [values[v] for v in made if v in values]] for c, made in graph.returned
+            [calls[call], [values[value] for value in results if value in values]]
+            for call, results in graph.returned
         ],
     }
 
 
 def restored_graph(stored: Plain, fetch: Callable[[Plain], Array]) -> Graph:
-    arrays: list[Array] = []
-    for each in stored["values"]:
-        source, *plan = each.get("moved", [None])
-        arrays.append(Plan(*plan).apply(arrays[source]) if plan else fetch(each["array"]))
-    values = {i: Value(arrays[i], Origin.INPUT, varies=True) for i in stored["inputs"]}
-    graph, calls = Graph(list(values.values())), list[LayerCall]()
-    for path, parent, is_stock in stored["calls"]:
-        calls.append(LayerCall(None, path, None if parent is None else calls[parent], is_stock))
+    """Its nodes cannot be replayed, so it can only be the fixed run of an alignment."""
+    arrays = _restored_arrays(stored["values"], fetch)
+    calls = _restored_calls(stored["calls"])
+    values = {at: Value(arrays[at], Origin.INPUT, varies=True) for at in stored["inputs"]}
+    graph = Graph(inputs=list(values.values()))
 
-    def value_of(index: int, varies: bool = False) -> Value:
-        name, array = stored["values"][index].get("weight"), arrays[index]
-        weight = Weight(name, array, ARRAYS) if name else None
-        origin = Origin.WEIGHT if weight else Origin.CONSTANT
-        return values.setdefault(index, Value(array, origin, weight=weight, varies=varies))
+    def value_at(position: int, varies: bool = False) -> Value:
+        """What is no input and no result so far is a weight or a constant."""
+        if position not in values:
+            name, array = stored["values"][position].get("weight"), arrays[position]
+            weight = Weight(name, array, ARRAYS) if name else None
+            origin = Origin.WEIGHT if weight else Origin.CONSTANT
+            values[position] = Value(array, origin, weight=weight, varies=varies)
+        return values[position]
 
     for name, effect, inputs, outputs, call, arguments in stored["nodes"]:
-        node: Node = graph.add(
+        node = graph.add(
             name,
             Effect[effect],
-            [value_of(index) for index in inputs],
+            [value_at(position) for position in inputs],
             call=None if call is None else calls[call],
             signature=partial(Signature, (), _with_tuples(arguments)),
         )
-        values |= {index: result_of(node, arrays[index]) for index in outputs}
-    graph.outputs = {
-        name: value_of(index, varies=True) for name, index in stored["outputs"].items()
-    }
-    graph.returned = [(calls[c], [value_of(i) for i in made]) for c, made in stored["returned"]]
+        for position in outputs:
+            values[position] = result_of(node, arrays[position])
+    for name, position in stored["outputs"].items():
+        graph.outputs[name] = value_at(position, varies=True)
+    for call, results in stored["returned"]:
+        graph.returned.append((calls[call], [value_at(position) for position in results]))
     return graph
+
+
+def _calls_in(graph: Graph) -> list[LayerCall]:
+    """Parents first."""
+    innermost = [node.call for node in graph.nodes if node.call]
+    innermost += [call for call, _ in graph.returned]
+    return list(dict.fromkeys(call for each in innermost for call in each.lineage()))
+
+
+def _stored_value(
+    value: Value, positions: Mapping[Value, int], keep: Callable[[Array], Plain]
+) -> Plain:
+    if not value.varies and value.array.size > LARGEST_CONSTANT:
+        entry = {"array": keep(np.zeros(0, value.array.dtype))}
+    elif moved := _as_moved(value):
+        source, plan = moved
+        entry = {"moved": [positions[source], *plan]}
+    else:
+        entry = {"array": keep(value.array)}
+    if value.weight:
+        entry["weight"] = value.weight.name
+    return entry
+
+
+def _stored_call(call: LayerCall, calls: Mapping[LayerCall, int]) -> Plain:
+    return [call.path, calls[call.parent] if call.parent else None, call.is_stock]
+
+
+def _stored_node(node: Node, values: Mapping[Value, int], calls: Mapping[LayerCall, int]) -> Plain:
+    return [
+        node.name,
+        node.effect.name,
+        [values[value] for value in node.inputs],
+        [values[value] for value in node.outputs],
+        calls[node.call] if node.call else None,
+        _plain_settings(node.signature().arguments) if node.computes else {},
+    ]
 
 
 def _as_moved(value: Value) -> tuple[Value, Plan] | None:
     """What it is a mere transposition of, so that its values need not be stored again."""
-    source = value.node.inputs[0] if value.node and value.node.inputs and value.varies else None
-    if source and source.varies and source.array.size == value.array.size > 64:
+    if not (value.varies and value.node and value.node.inputs):
+        return None
+    source = value.node.inputs[0]
+    if source.varies and source.array.size == value.array.size > TOO_SMALL_FOR_A_PLAN:
         for plan in plans(source.array.shape, value.array.shape):
             moved = plan.apply(source.array)
             if moved.dtype == value.array.dtype and np.array_equal(moved, value.array):
@@ -127,14 +169,38 @@ def _as_moved(value: Value) -> tuple[Value, Plan] | None:
     return None
 
 
-def _plain(settings: Mapping[str, Any]) -> Plain:
-    def is_plain(value: Any) -> bool:
-        if isinstance(value, tuple | list):
-            return all(map(is_plain, value))
-        return type(value) in (bool, int, str) or (type(value) is float and abs(value) < np.inf)
+def _restored_arrays(stored_values: Plain, fetch: Callable[[Plain], Array]) -> list[Array]:
+    arrays: list[Array] = []
+    for entry in stored_values:
+        if "moved" in entry:
+            source, *plan = entry["moved"]
+            arrays.append(Plan(*plan).apply(arrays[source]))
+        else:
+            arrays.append(fetch(entry["array"]))
+    return arrays
 
-    return {name: value for name, value in settings.items() if is_plain(value)}
+
+def _restored_calls(stored_calls: Plain) -> list[LayerCall]:
+    calls: list[LayerCall] = []
+    for path, parent, is_stock in stored_calls:
+        calls.append(LayerCall(None, path, None if parent is None else calls[parent], is_stock))
+    return calls
+
+
+def _plain_settings(settings: Mapping[str, Any]) -> Plain:
+    """Less those that JSON cannot hold."""
+    return {name: value for name, value in settings.items() if _is_plain(value)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    if type(value) is float:
+        return math.isfinite(value)
+    return type(value) in (bool, int, str)
 
 
 def _with_tuples(settings: Plain) -> dict[str, Any]:
-    return {n: tuple(value) if isinstance(value, list) else value for n, value in settings.items()}
+    return {
+        name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()
+    }

@@ -1,5 +1,14 @@
-"""Recording a live run as a graph."""
+"""Tracing a live run as a graph.
 
+A `Tracer` is a hook, so the model runs as it always does. Each operation becomes a node, and each
+tensor a value, which is known again by its identity when a later operation takes it. A tensor that
+no operation made is a weight, an input that the model converted itself, or else a constant.
+
+Each node keeps a way to replay its operation on other arrays. Experiments give it arrays that it
+was never meant for, so a replay must fail quietly, and never crash the process.
+"""
+
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +33,10 @@ from parity_core.operations import (
 )
 from parity_core.undoing import undone_by
 
+log = logging.getLogger(__name__)
+
+STDERR = 2
+
 
 class Tracer(Hook):
     """`lines` gives the model's source lines that are running."""
@@ -31,107 +44,136 @@ class Tracer(Hook):
     is_detailed = True
 
     def __init__(self, weights: Sequence[Weight], lines: Callable[[], tuple[str, ...]]) -> None:
-        self.graph, self._lines = Graph(), lines
+        self.graph = Graph()
+        self._lines = lines
         self._weights = {weight.key: weight for weight in weights}
-        # Each tensor is kept, so that its id is not reused.
-        self._known: dict[int, tuple[Any, Value]] = {}
+        # By the id of its tensor.
+        self._values: dict[int, Value] = {}
+        # Each of those tensors is kept alive, so that its id is not reused.
+        self._tensors: list[Any] = []
 
     def start(self, tensors: Tensors, arrays: Arrays) -> None:
         self.graph.inputs = [Value(array, Origin.INPUT, varies=True) for array in arrays]
-        self._known |= {id(t): (t, v) for t, v in zip(tensors, self.graph.inputs, strict=True)}
+        for tensor, value in zip(tensors, self.graph.inputs, strict=True):
+            self._remember(tensor, value)
 
     def output(self, leaf: Any, array: Array) -> Value:
         """An output that left its framework is known by its values."""
-        if id(leaf) in self._known:
-            return self._known[id(leaf)][1]
-        results = (value for node in reversed(self.graph.nodes) for value in node.outputs)
-        same = (
-            v for v in results if v.array.shape == array.shape and np.array_equal(v.array, array)
-        )
-        return next(same, Value(array, Origin.CONSTANT, varies=True))
+        if id(leaf) in self._values:
+            return self._values[id(leaf)]
+        for node in reversed(self.graph.nodes):
+            for value in node.outputs:
+                if np.array_equal(value.array, array):
+                    log.info("An output is taken to be from %s, which it equals.", node.label)
+                    return value
+        return Value(array, Origin.CONSTANT, varies=True)
 
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
-        convert = operation.converter
         if operation.reads is not None:
-            (result,) = proceed(operation)
-            value = self._value(operation.reads, result, convert)
-            if value.weight is None or value.weight.is_trainable or _holds(value, result, convert):
-                self._known[id(result)] = (result, value)
-            return [result]
-        inputs = [self._value(tensor, tensor, convert) for tensor in operation.operands]
-        details = {
-            "signature": cache(operation.signature),
-            "call": operation.call,
-            "lines": self._lines(),
-            "replay": partial(_replay, operation, inputs),
-        }
-        node = self.graph.add(operation.name, operation.effect, inputs, **details)
+            return self._read_variable(operation, proceed)
+        convert = operation.converter
+        inputs = [self._value_of(tensor, tensor, convert) for tensor in operation.operands]
+        # The node comes first, so that an operation that raises is in the graph.
+        node = self.graph.add(
+            operation.name,
+            operation.effect,
+            inputs,
+            signature=cache(operation.signature),
+            call=operation.call,
+            lines=self._lines(),
+            replay=partial(_replay, operation, inputs),
+        )
         results = proceed(operation)
         for tensor in results:
-            self._known[id(tensor)] = (tensor, result_of(node, convert.to_numpy(tensor)))
+            self._remember(tensor, result_of(node, convert.to_numpy(tensor)))
         return results
 
     def layer(self, call: LayerCall, outputs: Tensors) -> None:
-        known = [self._known[id(tensor)][1] for tensor in outputs if id(tensor) in self._known]
+        known = [self._values[id(tensor)] for tensor in outputs if id(tensor) in self._values]
         self.graph.returned.append((call, known))
 
-    def _value(self, holder: Any, tensor: Any, convert: Converter) -> Value:
-        if id(holder) not in self._known:
-            weight = self._weights.get(id(holder))
-            array = convert.to_numpy(tensor, copy=not (weight and len(weight.shape) > 1))
-            value = Value(array, Origin.WEIGHT if weight else Origin.CONSTANT, weight=weight)
-            # A function may turn an array that it was given into a tensor itself.
-            given = (v for v in self.graph.inputs if not weight and v.array.shape == array.shape)
-            same = (v for v in given if array.size > 1 and np.array_equal(v.array, array))
-            self._known[id(holder)] = (holder, next(same, value))
-        return self._known[id(holder)][1]
+    def _remember(self, tensor: Any, value: Value) -> None:
+        self._values[id(tensor)] = value
+        self._tensors.append(tensor)
+
+    def _read_variable(self, operation: Operation, proceed: Proceed) -> Tensors:
+        """A read is no node. Its result stands for the variable itself."""
+        (tensor,) = proceed(operation)
+        value = self._value_of(operation.reads, tensor, operation.converter)
+        if not _has_changed(value, tensor, operation.converter):
+            self._remember(tensor, value)
+        return [tensor]
+
+    def _value_of(self, holder: Any, tensor: Any, convert: Converter) -> Value:
+        """`holder` is the tensor itself, or the variable that it was read from."""
+        if id(holder) not in self._values:
+            self._remember(holder, self._first_seen(holder, tensor, convert))
+        return self._values[id(holder)]
+
+    def _first_seen(self, holder: Any, tensor: Any, convert: Converter) -> Value:
+        if weight := self._weights.get(id(holder)):
+            # Kernels are too large to copy. Vectors may be statistics, which the run changes.
+            is_kernel = len(weight.shape) > 1
+            return Value(convert.to_numpy(tensor, copy=not is_kernel), Origin.WEIGHT, weight=weight)
+        array = convert.to_numpy(tensor, copy=True)
+        # A function may turn an array that it was given into a tensor itself.
+        for given in self.graph.inputs:
+            if array.size > 1 and np.array_equal(given.array, array):
+                return given
+        return Value(array, Origin.CONSTANT)
 
 
-def _holds(value: Value, tensor: Any, convert: Converter) -> bool:
-    """False for state that the run has changed since it was first read."""
-    return value.array.ndim > 1 or np.array_equal(value.array, convert.to_numpy(tensor, False))
+def _has_changed(value: Value, tensor: Any, convert: Converter) -> bool:
+    """Whether it is state that the run has written since it was first read."""
+    if value.weight is None or value.weight.is_trainable or value.array.ndim > 1:
+        return False
+    return not np.array_equal(value.array, convert.to_numpy(tensor, copy=False))
 
 
-def _may_crash(operation: Operation, recorded: Array, given: Array) -> bool:
-    if given.shape != recorded.shape:
+def _may_crash(operation: Operation, traced: Array, given: Array) -> bool:
+    """Some kernels trust their sizes and indices, and corrupt memory if those are wrong."""
+    if given.shape != traced.shape:
         return not (operation.checks_operands and given.size)
-    return not operation.checks_operands and given.dtype.kind in "iu" and (given != recorded).any()
+    return not operation.checks_operands and given.dtype.kind in "iu" and (given != traced).any()
 
 
 def _replay(
     operation: Operation,
-    recorded: Sequence[Value],
+    traced: Sequence[Value],
     arrays: Arrays,
     changes: Mapping[str, Any],
-    wide: bool,
+    upcast: bool,
 ) -> list[Array]:
-    convert, operands = operation.converter, []
-    for array, value, tensor in zip(arrays, recorded, operation.operands, strict=True):
+    convert = operation.converter
+    operands = []
+    for array, value, tensor in zip(arrays, traced, operation.operands, strict=True):
         if array is not value.array and _may_crash(operation, value.array, array):
             raise ModelError("it cannot safely take other sizes")
-        if wide and is_float(array):
+        if upcast and is_float(array):
             array = array.astype(np.float64)
+        # A kernel that is as it was need not be converted again.
         is_own_kernel = value.weight and array is value.array and array.ndim > 1
         operands.append(tensor if is_own_kernel else convert.to_tensor(array, tensor))
     try:
-        with _unlogged():
-            results = (
-                operation.widened(operands, WHOLE_RUN) if wide else operation.run(operands, changes)
-            )
+        with _without_stderr():
+            if upcast:
+                results = operation.widened(operands, WHOLE_RUN)
+            else:
+                results = operation.run(operands, changes)
     except Exception as error:  # Each framework has its own kinds.
         raise model_error(error) from error
     return [convert.to_numpy(result, copy=False) for result in results]
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
-    """Many experiments fail, and TensorFlow's C++ would write each failure to descriptor 2."""
-    with undone_by(_put_stderr_back, [os.dup(2)]), Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
+def _without_stderr() -> Iterator[None]:
+    """Many experiments fail, and TensorFlow's C++ would write each failure to the terminal."""
+    with undone_by(_put_stderr_back, [os.dup(STDERR)]), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), STDERR)
         yield
 
 
 def _put_stderr_back(saved: list[int]) -> None:
     if saved:  # It is emptied, so that a second call closes nothing.
-        os.dup2(saved[0], 2)
+        os.dup2(saved[0], STDERR)
         os.close(saved.pop())

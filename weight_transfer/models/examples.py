@@ -1,9 +1,17 @@
-"""The user's example as arrays for both sides, and stronger inputs of our own that are like it."""
+"""The user's example as arrays for both sides, and stronger inputs of our own that are like it.
+
+An example is often a poor test: all zeros, far too large, or one frame long, so that attention has
+only one key. The proof may therefore rescale it, redraw it, or lengthen its axes of size 1. Masks
+and lengths keep their values through all of that.
+
+If the target has an example of its own, that is usually the source's transposed, and then it is
+derived from the source's. Otherwise the two sides' arrays are kept side by side, just as given.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +24,27 @@ from parity_core.side import Convention, Order
 from parity_core.space import Case, Space
 from weight_transfer.errors import TransferError
 
-GROWN = 3
+# An axis of size 1 is lengthened to this, so that a softmax or a norm over it has work to do.
+LONGER_SIZE = 3
+# Six axes have 720 orders. An array with more is not searched for its transposition.
+MOST_PERMUTED_AXES = 6
+# An additive mask holds 0, and -1e4 or less.
+MASKED_BELOW = -5e3
+# An input whose root mean square lies outside this range is scaled to 1.
+SMALLEST_SCALE, LARGEST_SCALE = 0.2, 5
+# Ids are drawn up to the example's largest, or up to this, so that they are not all the same.
+LEAST_TOP_ID = 2
+
+
+class Axis(NamedTuple):
+    """One axis of one of an example's arrays."""
+
+    array: int
+    axis: int
 
 
 @dataclass
-class _Share(Convention):
+class _OwnArrays(Convention):
     """Takes its own part of both sides' arrays, where one's do not follow from the other's."""
 
     part: slice = field(kw_only=True)
@@ -31,128 +55,156 @@ class _Share(Convention):
 
 @dataclass(frozen=True)
 class Example:
+    # Empty if the user gave none.
     arrays: Arrays
+    # How the source and the target each get their inputs from the arrays.
     conventions: tuple[Convention, Convention]
-
-    @property
-    def is_reordered(self) -> bool:
-        port = self.conventions[1]
-        return isinstance(port, _Share) or any(
-            o != tuple(sorted(o)) for o in port.input_orders.values()
-        )
 
     @classmethod
     def of(cls, example: Any, target_example: Any) -> "Example":
         items = example if isinstance(example, tuple | list) else [example]
         if any(isinstance(item, Input | Lengths) for item in items):
             space = Space(items)
-            return cls(
-                space.arrays(Case(space.roomy_shape(), is_padded=False)), space.conventions()
-            )
-        (keywords, ours), (others, theirs) = map(
-            _arrays, (example, example if target_example is None else target_example)
-        )
-        orders = [_order(a, b) for a, b in zip(ours, theirs, strict=False)]
-        if len(ours) == len(theirs) and None not in orders:
-            return cls(ours, (Convention(keywords), Convention(others, dict(enumerate(orders)))))  # type: ignore[arg-type]
-        parts = slice(len(ours)), slice(len(ours), None)
-        return cls(
-            [*ours, *theirs], (_Share(keywords, part=parts[0]), _Share(others, part=parts[1]))
-        )
+            arrays = space.arrays(Case(space.roomy_shape(), is_padded=False))
+            return cls(arrays, space.conventions())
+        keywords, ours = _as_arrays(example)
+        target_keywords, theirs = _as_arrays(example if target_example is None else target_example)
+        if (orders := _transpositions(ours, theirs)) is not None:
+            return cls(ours, (Convention(keywords), Convention(target_keywords, orders)))
+        source = _OwnArrays(keywords, part=slice(len(ours)))
+        target = _OwnArrays(target_keywords, part=slice(len(ours), None))
+        return cls([*ours, *theirs], (source, target))
+
+    @property
+    def can_change(self) -> bool:
+        """Not if each side has its own arrays, since they would no longer be the same data."""
+        return not isinstance(self.conventions[1], _OwnArrays)
+
+    @property
+    def is_reordered(self) -> bool:
+        """Whether the target takes its input in another layout than the source."""
+        orders = self.conventions[1].input_orders.values()
+        return not self.can_change or any(order != tuple(sorted(order)) for order in orders)
 
     def traced(self, pair: Pair) -> list[Graph]:
         """It also builds what is unbuilt. With no example, the graphs are empty."""
-        graphs = [side.trace(self.arrays) if self.arrays else Graph() for side in pair.sides]
-        for whose, side, graph in zip(("source", "target"), pair.sides, graphs, strict=True):
-            if graph.error:
-                remedy = "; if it wants another axis order, pass target_example" * (
-                    whose == "target"
-                )
-                raise TransferError(
-                    f"the {whose}, {side.usage()}, cannot run the example{remedy}:\n{graph.error}"
-                )
+        source, target = (
+            side.trace(self.arrays) if self.arrays else Graph() for side in pair.sides
+        )
+        if source.error:
+            raise TransferError(
+                f"the source, {pair.reference.usage()}, cannot run the example:\n{source.error}"
+            )
+        if target.error:
+            raise TransferError(
+                f"the target, {pair.port.usage()}, cannot run the example; if it wants another "
+                f"axis order, pass target_example:\n{target.error}"
+            )
         pair.skip_unreadable()
-        return graphs
+        return [source, target]
 
     def well_scaled(self) -> Iterator["Example"]:
         """Best first. Values are kept where they can be, since a model may hold only for them."""
-        if not isinstance(self.conventions[1], _Share):
-            yield replace(
-                self, arrays=[_well_scaled(a, index) for index, a in enumerate(self.arrays)]
-            )
+        if self.can_change:
+            arrays = [_well_scaled(array, position) for position, array in enumerate(self.arrays)]
+            yield replace(self, arrays=arrays)
         yield self
 
-    def grown(self) -> Iterator[list[tuple[int, int]]]:
-        """Axes of size 1 that might be longer, as (input, axis): together, and then each alone."""
-        ones = [
-            (i, axis) for i, a in enumerate(self.arrays) for axis, n in enumerate(a.shape) if n == 1
+    def axes_to_lengthen(self) -> Iterator[list[Axis]]:
+        """Those of size 1: first the same axis of several arrays together, and then each alone."""
+        if not self.can_change:
+            return
+        short = [
+            Axis(position, axis)
+            for position, array in enumerate(self.arrays)
+            for axis, size in enumerate(array.shape)
+            if size == 1
         ]
-        if not isinstance(self.conventions[1], _Share):
-            together = (
-                [each for each in ones if each[1] == axis] for axis in sorted({a for _, a in ones})
-            )
-            yield from (axes for axes in together if len(axes) > 1)
-            yield from ([each] for each in ones)
+        for axis in sorted({each.axis for each in short}):
+            together = [each for each in short if each.axis == axis]
+            if len(together) > 1:
+                yield together
+        for each in short:
+            yield [each]
 
-    def with_longer(self, axes: Sequence[tuple[int, int]]) -> "Example":
+    def with_longer(self, axes: Sequence[Axis]) -> "Example":
         arrays = list(self.arrays)
-        for index, axis in (each for each in axes if arrays[each[0]].shape[each[1]] == 1):
-            longer = np.repeat(arrays[index], GROWN, axis)
-            arrays[index] = longer if _is_mask(longer, index) else _drawn(longer, index)
+        for position, axis in axes:
+            if arrays[position].shape[axis] == 1:
+                longer = np.repeat(arrays[position], LONGER_SIZE, axis)
+                is_kept = _is_mask_or_lengths(longer, position)
+                arrays[position] = longer if is_kept else _drawn(longer, seed=position)
         return replace(self, arrays=arrays)
 
 
-def _arrays(example: Any) -> tuple[list[str | None], list[Array]]:
+def _as_arrays(example: Any) -> tuple[list[str | None], list[Array]]:
+    """The keyword of each input, if it has one, and its values."""
+    if example is None:
+        return [], []
     if isinstance(example, Mapping):
         return list(example), [to_numpy(value) for value in example.values()]
-    items = [] if example is None else example if isinstance(example, tuple | list) else [example]
-    return [None] * len(items), [to_numpy(item) for item in items]
+    items = example if isinstance(example, tuple | list) else [example]
+    return [None for _ in items], [to_numpy(item) for item in items]
 
 
-def _order(ours: Array, theirs: Array) -> Order | None:
-    """The transposition that makes the target's array of the source's."""
-    orders = permutations(range(ours.ndim)) if ours.ndim == theirs.ndim <= 6 else ()
+def _transpositions(ours: Arrays, theirs: Arrays) -> dict[int, Order] | None:
+    """By position. None unless each of the target's arrays is the source's transposed."""
+    if len(ours) != len(theirs):
+        return None
+    orders = {}
+    for position, (own, other) in enumerate(zip(ours, theirs, strict=True)):
+        if (order := _transposition(own, other)) is None:
+            return None
+        orders[position] = order
+    return orders
+
+
+def _transposition(ours: Array, theirs: Array) -> Order | None:
+    rank = ours.ndim
+    if theirs.ndim != rank or rank > MOST_PERMUTED_AXES:
+        return None
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     fitting = [
-        o
-        for o in orders
-        if np.array_equal(
-            ours.transpose(o).astype(np.float64), theirs.astype(np.float64), equal_nan=True
-        )
+        order
+        for order in permutations(range(rank))
+        if np.array_equal(ours.transpose(order), theirs, equal_nan=True)
     ]
-    # A constant array fits several ways. Channels go from first to last, or the other way.
-    usual = [
-        tuple(range(ours.ndim)),
-        (0, *range(2, ours.ndim), 1),
-        (0, ours.ndim - 1, *range(1, ours.ndim - 1)),
-    ]
-    return next((order for order in (*usual, *fitting) if order in fitting), None)
+    # A constant array fits several ways, so the usual ones come first.
+    unchanged = tuple(range(rank))
+    to_channels_last = (0, *range(2, rank), 1)
+    to_channels_first = (0, rank - 1, *range(1, rank - 1))
+    preferred = (unchanged, to_channels_last, to_channels_first, *fitting)
+    return next((order for order in preferred if order in fitting), None)
 
 
-def _is_mask(array: Array, index: int) -> bool:
-    """Or lengths, or anything else whose values must stay."""
+def _is_mask_or_lengths(array: Array, position: int) -> bool:
+    """Or anything else whose values must stay. The first input is always data."""
+    if position == 0:
+        return False
     if not is_float(array):
-        return index > 0 and (
-            array.ndim < 2 or array.dtype == bool or bool(array.all() and array.max() == 1)
-        )
+        return array.ndim < 2 or array.dtype == bool or bool(array.all() and array.max() == 1)
     values = np.unique(array.astype(np.float64))
-    is_binary = bool(((values == 0) | (values == 1) | (values < -5e3)).all())
-    return index > 0 and is_binary and (values.size > 1 or (array.ndim < 3 and bool(values.any())))
+    if not ((values == 0) | (values == 1) | (values < MASKED_BELOW)).all():
+        return False
+    # One value throughout is more likely lazy data, unless it is shaped as (batch, time) and not 0.
+    return values.size > 1 or (array.ndim <= 2 and bool(values.any()))
 
 
-def _drawn(like: Array, index: int) -> Array:
-    rng = np.random.default_rng(index)
+def _drawn(like: Array, seed: int) -> Array:
+    rng = np.random.default_rng(seed)
     if is_float(like):
         return rng.standard_normal(like.shape).astype(like.dtype)
-    return rng.integers(max(int(like.max(initial=0)), 2), size=like.shape, endpoint=True).astype(
-        like.dtype
-    )
+    top = max(int(like.max(initial=0)), LEAST_TOP_ID)
+    return rng.integers(top, size=like.shape, endpoint=True).astype(like.dtype)
 
 
-def _well_scaled(array: Array, index: int) -> Array:
-    if _is_mask(array, index) or not array.size:
+def _well_scaled(array: Array, position: int) -> Array:
+    if _is_mask_or_lengths(array, position) or not array.size:
         return array
     values = array.astype(np.float64)
     if not np.isfinite(values).all() or np.ptp(values) == 0:
-        return _drawn(array, index)
-    size = float(np.sqrt(np.mean(values**2)))
-    return (values / size).astype(array.dtype) if is_float(array) and not 0.2 < size < 5 else array
+        return _drawn(array, seed=position)
+    scale = float(np.sqrt(np.mean(values**2)))
+    if is_float(array) and not SMALLEST_SCALE < scale < LARGEST_SCALE:
+        return (values / scale).astype(array.dtype)
+    return array

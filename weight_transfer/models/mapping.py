@@ -1,98 +1,107 @@
-"""What `mapping=` says: which tensors may pair with which, and which are left out."""
+"""What `mapping=` says: which tensors may pair with which, and which are left out.
+
+An entry may name a whole block, so it does not pair tensors. It is a *rule* that confines the
+sources under one name to the targets under the other, and the search pairs them within that. Where
+rules overlap, the narrowest holds.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from parity_core.pair import Pair
-from parity_core.side import Side
 from weight_transfer.errors import TransferError
-from weight_transfer.models.tensors import Tensor
+from weight_transfer.models.tensors import NamedTensor
 from weight_transfer.pairing import as_text
+
+# An error lists the layers of this many tensors, and quotes this many characters of a wrong name.
+MOST_LISTED, LONGEST_QUOTE = 60, 80
+
+
+class _Rule(NamedTuple):
+    sources: list[NamedTensor]
+    targets: list[NamedTensor]
 
 
 class Scopes:
-    """Tensors are known by their weights' keys and their parts, which outlast splitting them."""
-
-    def __init__(
-        self, mapping: Mapping[Any, Any], pair: Pair, tensors: Sequence[list[Tensor]]
-    ) -> None:
-        self._left_out: set[Tensor] = set()
-        self._rules: list[tuple[list[Tensor], list[Tensor]]] = []
-        unknown = []
-        for ours, theirs in mapping.items():
-            sources = _named(ours, pair.reference, tensors[0])
-            targets = _named(ours if theirs is None else theirs, pair.port, tensors[1])
-            if theirs is None and (sources or targets):
-                self._left_out |= set(sources or targets)
-            elif sources and targets:
-                self._rules.append((sources, targets))
+    def __init__(self, mapping: Mapping[Any, Any], tensors: Sequence[list[NamedTensor]]) -> None:
+        all_sources, all_targets = tensors
+        self._left_out: set[NamedTensor] = set()
+        # The narrowest first.
+        self._rules: list[_Rule] = []
+        problems = []
+        for key, value in mapping.items():
+            sources = _named(key, all_sources)
+            # What is left out may be on either side.
+            targets = _named(key if value is None else value, all_targets)
+            if value is None and (sources or targets):
+                self._left_out.update(sources or targets)
+            elif not sources:
+                problems.append(_not_found(key, "source", all_sources))
+            elif not targets:
+                problems.append(_not_found(value, "target", all_targets))
             else:
-                whose, name, side = ("target", theirs, 1) if sources else ("source", ours, 0)
-                known = ", ".join(
-                    dict.fromkeys(repr(t.layer.path or t.name) for t in tensors[side][:60])
-                )
-                unknown.append(
-                    f"mapping names {as_text(repr(name))[:80]}, "
-                    f"but the {whose} has no weights there. It has {known}"
-                )
-        if unknown:
-            raise TransferError("\n".join(unknown))
-        self._rules.sort(key=lambda rule: len(rule[0]))
+                self._rules.append(_Rule(sources, targets))
+        if problems:
+            raise TransferError("\n".join(problems))
+        self._rules.sort(key=lambda rule: len(rule.sources))
 
-    def kept(self, tensors: list[Tensor]) -> list[Tensor]:
+    def kept(self, tensors: list[NamedTensor]) -> list[NamedTensor]:
         return [tensor for tensor in tensors if tensor not in self._left_out]
 
-    def rank(self, source: Tensor) -> int:
-        """Tensors under the narrowest rules choose first."""
-        return next(
-            (i for i, (own, _) in enumerate(self._rules) if _is_in(source, own)), len(self._rules)
-        )
+    def rank(self, source: NamedTensor) -> int:
+        """The position of the rule that holds for it. If none does, it comes after them all."""
+        for position, rule in enumerate(self._rules):
+            if _is_in(source, rule.sources):
+                return position
+        return len(self._rules)
 
-    def allows(self, source: Tensor, target: Tensor) -> bool:
-        rank = self.rank(source)
-        return rank == len(self._rules) or _is_in(target, self._rules[rank][1])
-
-    def names(self, source: Tensor) -> bool:
+    def names(self, source: NamedTensor) -> bool:
         return self.rank(source) < len(self._rules)
 
+    def allows(self, source: NamedTensor, target: NamedTensor) -> bool:
+        return not self.names(source) or _is_in(target, self._rules[self.rank(source)].targets)
 
-def _is_in(tensor: Tensor, scope: list[Tensor]) -> bool:
-    return any(
-        each.weights[0] is tensor.weights[0] and (not each.part or each.part == tensor.part)
-        for each in scope
+
+def _is_in(tensor: NamedTensor, scope: list[NamedTensor]) -> bool:
+    """By its weight and its part, since a fused kernel is split after the rules are made."""
+    return any(each.weight is tensor.weight and each.part in ("", tensor.part) for each in scope)
+
+
+def _not_found(name: Any, whose: str, tensors: list[NamedTensor]) -> str:
+    known = dict.fromkeys(repr(t.layer.path or t.name) for t in tensors[:MOST_LISTED])
+    return (
+        f"mapping names {as_text(repr(name))[:LONGEST_QUOTE]}, "
+        f"but the {whose} has no weights there. It has {', '.join(known)}"
     )
 
 
-def _named(name: Any, side: Side, tensors: list[Tensor]) -> list[Tensor]:
+def _named(name: Any, tensors: list[NamedTensor]) -> list[NamedTensor]:
     """Those of a layer, or one alone: given as itself, by its full name, or by an end of that."""
     if not isinstance(name, str):
-        return [
-            t
-            for t in tensors
-            if any(
-                name is each
-                for each in (
-                    *(w.variable for w in t.weights),
-                    *(up.native for up in t.layer.lineage()),
-                )
-            )
-        ]
-
-    def names_of(tensor: Tensor) -> list[str]:
-        unit = f"{tensor.layer.path}.{tensor.part}".strip(".")
-        whole = [
-            tensor.name,
-            *(w.name for w in tensor.weights),
-            unit,
-            f"{unit}.{tensor.role}".lstrip("."),
-        ]
-        return [*whole, *(up.path for up in tensor.layer.lineage())]
-
-    if exact := [tensor for tensor in tensors if name in names_of(tensor)]:
+        return [tensor for tensor in tensors if _is_held_by(tensor, name)]
+    if exact := [tensor for tensor in tensors if name in _names_of(tensor)]:
         return exact
-    endings = {own for tensor in tensors for own in names_of(tensor) if own.endswith(f"/{name}")}
-    if len(endings) > 1:
+    longer = {full for tensor in tensors for full in _names_of(tensor) if full.endswith(f"/{name}")}
+    if len(longer) > 1:
         raise TransferError(
-            f"mapping names {name!r}, which could be any of {sorted(endings)}; give its full path"
+            f"mapping names {name!r}, which could be any of {sorted(longer)}; give its full path"
         )
-    return [tensor for tensor in tensors if endings & set(names_of(tensor))]
+    return [tensor for tensor in tensors if longer & _names_of(tensor)]
+
+
+def _is_held_by(tensor: NamedTensor, holder: Any) -> bool:
+    """Whether that is one of its variables, or a layer that it lies in."""
+    variables = [weight.variable for weight in tensor.weights]
+    layers = [layer.native for layer in tensor.layer.lineage()]
+    return any(each is holder for each in (*variables, *layers))
+
+
+def _names_of(tensor: NamedTensor) -> set[str]:
+    """Its own, and those of all that it lies in."""
+    unit = f"{tensor.layer.path}.{tensor.part}".strip(".")
+    return {
+        tensor.name,
+        f"{unit}.{tensor.role}".lstrip("."),
+        unit,
+        *(weight.name for weight in tensor.weights),
+        *(layer.path for layer in tensor.layer.lineage()),
+    }

@@ -1,20 +1,24 @@
-"""The tensors of one side, whoever owns them, with all that is known of each."""
+"""The tensors of one side, with all that helps to pair them while their values cannot.
+
+That is a tensor's name, when it is first used, and which others it belongs with. A layer has one
+*main* tensor, such as a kernel, a table or a scale. The rest are *minor*: a bias or a statistic is
+not paired by itself, but goes where its main tensor goes.
+"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from parity_core.arrays import Array
 from parity_core.graph.nodes import Graph
-from parity_core.layers import Layer, Slot, Weight
+from parity_core.layers import Layer
+from parity_core.layers.tensors import StoredTensor, stored_tensors
 from parity_core.side import Side
+from weight_transfer.models.names import Words, likeness, words_in
 
-ValueOf = Callable[[Weight], Array]
-# Roles that follow the first tensor of their layer, by the names that a raw weight may have.
-_FOLLOWERS = {
+MAIN_ROLES = ("kernel", "table", "scale")
+# By the other names that such a role or a raw weight may have.
+MINOR_ROLES = {
     "bias": "bias",
     "beta": "bias",
     "offset": "bias",
@@ -22,150 +26,101 @@ _FOLLOWERS = {
     "var": "variance",
     "variance": "variance",
 }
-_SYNONYMS = {
-    **dict.fromkeys(("weight", "kernel", "gamma", "scale", "embeddings", "embedding", "table"), ""),
-    **dict.fromkeys(
-        ("proj", "layer", "layers", "running", "moving", "parametrizations", "model"), ""
-    ),
-    **{"q": "query", "k": "key", "v": "value", "o": "out", "output": "out", "attn": "attention"},
-    **{
-        "ln": "norm",
-        "layernorm": "norm",
-        "normalization": "norm",
-        "beta": "bias",
-        "var": "variance",
-    },
-    **{"original0": "g", "original1": "value", "blocks": "block", "offset": "bias"},
-}
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """One tensor in the neutral layout, which is the sum of its slots.
-
-    A raw one, of no known kind of layer, has no `role`, and its layout is its own. Tensors of one
-    `group`, such as a kernel and its bias, change places together. `order` is that of first use.
-    """
-
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NamedTensor(StoredTensor):
+    # As the user sees it.
     name: str
-    layer: Layer
+    # Tensors with the same one, such as a kernel and its bias, change places together.
     group: object
-    role: str | None
-    slots: tuple[Slot, ...]
-    order: int | None
+    # Its place among the weights that the example uses. None if it uses none of it.
+    first_use: int | None
+    # Which of its layer's units it is in, such as "query", if there are several.
     part: str = ""
 
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return self.slots[0].shape
-
     @property
-    def size(self) -> int:
-        return int(np.prod(self.shape))
-
-    @property
-    def weights(self) -> list[Weight]:
-        return [slot.weight for slot in self.slots]
+    def runs(self) -> bool:
+        return self.first_use is not None
 
     @cached_property
-    def follows(self) -> str | None:
-        """Its role, if that is a minor one."""
-        if self.role:
-            return (
-                None
-                if self.role in ("kernel", "table", "scale")
-                else _FOLLOWERS.get(self.role, self.role)
-            )
-        return _FOLLOWERS.get(
-            self.weights[0].own_name.removeprefix("running_").removeprefix("moving_")
-        )
+    def minor_role(self) -> str | None:
+        """None for a main tensor."""
+        return _minor_role(self)
 
     @property
     def is_constant(self) -> bool:
         """A stored table or mask that nothing trains, and that the other side may compute."""
         is_parameter = any(weight.is_trainable or weight.is_parameter for weight in self.weights)
-        return not (self.role or self.follows or is_parameter)
+        return not (self.role or self.minor_role or is_parameter)
 
     @cached_property
-    def spellings(self) -> list[tuple[str, ...]]:
+    def spellings(self) -> list[Words]:
         """Its path in words, by the layers' names and by the attributes that hold them."""
         lineage = self.layer.lineage()[1:]
-        by_name = [layer.own_name for layer in lineage if not _is_automatic(layer)]
-        by_attribute = [word for each in lineage for word in each.attributes]
-        own = [self.part, self.role or self.weights[0].own_name]
-        return [_words([*path, *own]) for path in (by_name, by_attribute)]
-
-    def read(self, value_of: ValueOf) -> Array:
-        first, *rest = (slot.arrange(value_of(slot.weight)) for slot in self.slots)
-        return sum(rest, first)
-
-    def fills(self, values: Array) -> list[tuple[Slot, Array]]:
-        """A sum goes whole into the first of its slots."""
-        return [
-            (slot, np.zeros_like(values) if index else values)
-            for index, slot in enumerate(self.slots)
-        ]
+        by_name = [layer.own_name for layer in lineage if not _has_automatic_name(layer)]
+        by_attribute = [attribute for layer in lineage for attribute in layer.attributes]
+        own = [self.part, self.role or self.weight.own_name]
+        return [words_in([*path, *own]) for path in (by_name, by_attribute)]
 
 
-def tensors_of(side: Side, graph: Graph) -> list[Tensor]:
-    """A tied weight is listed once."""
+def tensors_of(side: Side, graph: Graph) -> list[NamedTensor]:
+    """In the order in which the run uses them, and then those that it does not use."""
     used = dict.fromkeys(value.weight.key for value in graph.values() if value.weight)
-    order = {key: index for index, key in enumerate(used)}
-    found, seen = [], set[int]()
-    for layer in side.layers():
-        for unit in layer.units:
-            part = unit.name.removeprefix(layer.path).lstrip(".")
-            for role in unit.roles:
-                slots, weight = tuple(unit.slots_for(role)), unit.slots_for(role)[0].weight
-                is_shared = sum(s.weight is weight for u in layer.units for s in u.slots) > 1
-                name = weight.name + f"[{part or role}]" * is_shared
-                if weight.key not in seen:
-                    found.append(
-                        Tensor(name, layer, unit, role, slots, order.get(weight.key), part)
-                    )
-        seen |= {slot.weight.key for unit in layer.units for slot in unit.slots}
-        raw = [
-            Tensor(w.name, layer, w, None, (Slot("", w),), order.get(w.key))
-            for w in layer.weights
-            if w.key not in seen
-        ]
-        is_one_layer = sum(not each.follows for each in raw) <= 1
-        found += [
-            Tensor(t.name, layer, layer, None, t.slots, t.order) if is_one_layer else t for t in raw
-        ]
-        seen |= {weight.key for weight in layer.weights}
-    return sorted(found, key=lambda tensor: len(order) if tensor.order is None else tensor.order)
-
-
-def name_likeness(a: Tensor, b: Tensor) -> float:
-    """From 0 to 1. Words count as a set, and numbers must be the same in order."""
-
-    def likeness(ours: Sequence[str], theirs: Sequence[str]) -> float:
-        words = [
-            {w for w in each if not w.isdigit()} - {"bias", "mean", "variance"}
-            for each in (ours, theirs)
-        ]
-        numbers = [[w for w in each if w.isdigit()] for each in (ours, theirs)]
-        shared = len(words[0] & words[1]) / max(len(words[0] | words[1]), 1)
-        last = [
-            [w for w in each if w in own][-1:]
-            for each, own in zip((ours, theirs), words, strict=True)
-        ]
-        return (
-            (shared + bool(last[0] and last[0] == last[1]))
-            / 2
-            * (1 if numbers[0] == numbers[1] else 0.45)
+    first_use = {key: position for position, key in enumerate(used)}
+    stored = stored_tensors(side.layers())
+    raw_mains = Counter(each.layer for each in stored if not (each.unit or _minor_role(each)))
+    tensors = [
+        NamedTensor(
+            each.layer,
+            each.unit,
+            each.role,
+            each.slots,
+            name=_name_of(each),
+            group=_group_of(each, raw_mains[each.layer]),
+            first_use=first_use.get(each.weight.key),
+            part=_part_of(each),
         )
+        for each in stored
+    ]
+    return sorted(tensors, key=lambda tensor: first_use.get(tensor.weight.key, len(first_use)))
 
+
+def name_likeness(a: NamedTensor, b: NamedTensor) -> float:
+    """From 0 to 1, by whichever of their spellings are most alike."""
     return max(likeness(ours, theirs) for ours in a.spellings for theirs in b.spellings)
 
 
-def _words(parts: Sequence[str]) -> tuple[str, ...]:
-    found = (w for part in parts for w in re.findall(r"original[01]|[a-z]+|\d+", part.lower()))
-    return tuple(filter(None, (_SYNONYMS.get(word, word) for word in found)))
+def _minor_role(tensor: StoredTensor) -> str | None:
+    if tensor.role is None:
+        name = tensor.weight.own_name.removeprefix("running_").removeprefix("moving_")
+        return MINOR_ROLES.get(name)
+    if tensor.role in MAIN_ROLES:
+        return None
+    return MINOR_ROLES.get(tensor.role, tensor.role)
 
 
-def _is_automatic(layer: Layer) -> bool:
+def _group_of(tensor: StoredTensor, raw_mains_in_its_layer: int) -> object:
+    if tensor.unit:
+        return tensor.unit
+    # Among several raw kernels, nothing says which one a bias belongs to.
+    return tensor.layer if raw_mains_in_its_layer <= 1 else tensor.weight
+
+
+def _part_of(tensor: StoredTensor) -> str:
+    return tensor.unit.name.removeprefix(tensor.layer.path).lstrip(".") if tensor.unit else ""
+
+
+def _name_of(tensor: StoredTensor) -> str:
+    """Its weight's, and which piece of that it is if the weight holds several tensors."""
+    slots = (slot for unit in tensor.layer.units for slot in unit.slots)
+    pieces = [slot for slot in slots if slot.weight is tensor.weight]
+    if len(pieces) > 1:
+        return f"{tensor.weight.name}[{_part_of(tensor) or tensor.role}]"
+    return tensor.weight.name
+
+
+def _has_automatic_name(layer: Layer) -> bool:
     """As dense_7 is, which only counts the layers that the process has made."""
     letters = re.sub(r"_\d+$", "", layer.own_name).replace("_", "")
     return letters == layer.class_name.lower() and layer.attributes != (layer.own_name,)
