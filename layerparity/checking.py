@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from layerparity.recording.reading import RecordedSpace, is_recording, opened
-from layerparity.report import CaseResult, Report
+from layerparity.report import Report
+from layerparity.results import CaseResult
 from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for
 from layerparity.search.tokens import token_cases
 from layerparity.search.trials import Options, Outcome, Trials
@@ -51,6 +52,15 @@ def check(
     outputs of that rank into the reference's order. With `exact_inputs`, the models get no values
     but those of the cases. `signature` names the one to check of a SavedModel or a LiteRT file.
     Both models are left as they were found.
+
+    >>> import numpy as np
+    >>> from layerparity import Input, check
+    >>> x = Input(batch=(1, 4), time=(2, 50))
+    >>> check(np.tanh, lambda x: np.sinh(x) / np.cosh(x), x.within(-3, 3)).verdict
+    'equal'
+    >>> report = check(np.tanh, lambda x: np.tanh(x[:, :32]), x)
+    >>> report.verdict, report.shape
+    ('different', {'batch': 1, 'time': 33})
     """
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ValueError(f"tolerance must be a finite number of at least 0, got {tolerance}")
@@ -75,12 +85,28 @@ def check(
 
 
 def compare(reference: Any, port: Any, *arrays: Any, **options: Any) -> Report:
-    """`check` on exactly these arrays, with no search: for use inside your own `@given`."""
+    """`check` on exactly these arrays, with no search: for use inside your own `@given`.
+
+    >>> import numpy as np
+    >>> from layerparity import compare
+    >>> compare(np.abs, np.positive, np.float32([1, 2, 3])).verdict
+    'equal'
+    >>> compare(np.abs, np.positive, np.float32([1, -2, 3])).verdict
+    'different'
+    """
     return check(reference, port, samples=[arrays], exact_inputs=True, **options)
 
 
 def assert_parity(reference: Any, port: Any, *inputs: Any, **options: Any) -> Report:
-    """`check`, failing with the text of the report unless the two are equal."""
+    """`check`, failing with the text of the report unless the two are equal.
+
+    >>> import numpy as np
+    >>> from layerparity import Input, assert_parity
+    >>> report = assert_parity(np.square, lambda x: x * x, Input(time=(2, 9)))
+    >>> assert_parity(np.square, np.abs, Input(time=(2, 9)))  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: DIFFERENT in ...
+    """
     __tracebackhide__ = True  # So that pytest points at the caller.
     report = check(reference, port, *inputs, **options)
     if not report.ok:
@@ -136,21 +162,30 @@ def _search(trials: Trials, cases: list[Case], seed: int) -> list[Outcome]:
         is_fixed = isinstance(trials.space, RecordedSpace)
         more = () if is_fixed else token_cases(trials.pair.sides, trials.space, seed)
         for case in chain(cases, more):
-            # A side that raises may do so on every case, which only all of them can show.
-            failures = sum(o.failed and (bool(trials.settled_on) or not o.errors) for o in outcomes)
-            if failures >= (1 if case.tokens else MOST_FAILURES) or any(
-                o.unrepeatable for o in outcomes
-            ):
+            if _has_seen_enough(trials, outcomes, case):
                 break
             outcomes.append(trials.run(case))
             show(len(outcomes))
     return outcomes
 
 
+def _has_seen_enough(trials: Trials, outcomes: list[Outcome], following: Case) -> bool:
+    if any(outcome.unrepeatable for outcome in outcomes):
+        return True
+    failures = [outcome for outcome in outcomes if outcome.failed]
+    if trials.settled_on is None:  # A side may raise on every case, which only all can show.
+        failures = [outcome for outcome in failures if not outcome.errors]
+    if following.tokens:  # Those cases are large, and say nothing of which sizes fail.
+        return bool(failures)
+    return len(failures) >= MOST_FAILURES
+
+
 def _case_result(outcome: Outcome) -> CaseResult:
-    passed = (
-        "both raised" if outcome.errors else "equal" if outcome.informative else "uninformative"
-    )
+    if outcome.failed:
+        word = "different"
+    elif outcome.errors:
+        word = "both raised"
+    else:
+        word = "equal" if outcome.informative else "uninformative"
     case, gap = outcome.case, outcome.gap
-    word = "different" if outcome.failed else passed
     return CaseResult(case.shape, case.scale, word, gap.error, gap.allowance)

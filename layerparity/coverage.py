@@ -7,6 +7,7 @@ from layerparity.checks.outputs import resolutions
 from layerparity.search.trials import Outcome, Trials
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import HOLLOW_SHARE, Gap
+from parity_core.space import Shape
 
 _WAS_LOST = "was NaN, clipped or lost in rounding noise"
 
@@ -21,21 +22,35 @@ def covered_sizes(outcomes: Sequence[Outcome]) -> dict[str, tuple[int, int]]:
     return {axis: (min(found), max(found)) for axis, found in sizes.items()}
 
 
+def gaps_by_output(outcomes: Sequence[Outcome]) -> dict[str, list[Gap]]:
+    found: dict[str, list[Gap]] = {}
+    for gap in (gap for outcome in outcomes for gap in outcome.gaps):
+        found.setdefault(gap.output, []).append(gap)
+    return found
+
+
 def lost_ranges(outcomes: Sequence[Outcome]) -> Iterator[str]:
     """Where an output was lost in every case, or in every case above some size."""
-    by_output: dict[str, list[tuple[dict[str, int], Gap]]] = {}
+    by_output: dict[str, list[tuple[Shape, Gap]]] = {}
     for outcome in (each for each in outcomes if each.case.is_usual):
         for gap in outcome.of_outputs:
             by_output.setdefault(gap.output, []).append((outcome.case.shape, gap))
     for name, cases in by_output.items():
         lost = [shape for shape, gap in cases if _is_lost(gap)]
         seen = [shape for shape, gap in cases if not _is_lost(gap)]
-        if lost and not seen:
+        if not seen:
             yield f"{name} {_WAS_LOST} in every usual case"
-        for axis in {axis for shape in lost for axis in shape} - {"sample"} if seen else ():
-            top = max(shape.get(axis, 0) for shape in seen)
-            if any(shape.get(axis, 0) > top for shape in lost):
-                yield f"{name} {_WAS_LOST} wherever {axis} is above {top}"
+            continue
+        for axis, top in _limits(lost, seen):
+            yield f"{name} {_WAS_LOST} wherever {axis} is above {top}"
+
+
+def _limits(lost: Sequence[Shape], seen: Sequence[Shape]) -> Iterator[tuple[str, int]]:
+    """Each axis along which a lost case lies beyond all that were seen, with the largest seen."""
+    for axis in dict.fromkeys(axis for shape in lost for axis in shape if axis != "sample"):
+        top = max(shape.get(axis, 0) for shape in seen)
+        if any(shape.get(axis, 0) > top for shape in lost):
+            yield axis, top
 
 
 def _is_lost(gap: Gap) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from layerparity.search.planning import SCALES
+from layerparity.search.planning import SCALES, SEEDS
 from parity_core.arrays import Array
 from parity_core.space import Case, Space
 
@@ -13,6 +13,15 @@ def cases(*inputs: Any) -> st.SearchStrategy[tuple[Array, ...]]:
     """Tuples of one array for each input, for your own `@given` with `compare`.
 
     A case shrinks to the smallest sizes, a scale of 1 and no padding.
+
+    >>> import numpy as np
+    >>> from hypothesis import given, settings
+    >>> from layerparity import Input, cases, compare
+    >>> @settings(max_examples=5, deadline=None, database=None)
+    ... @given(cases(Input(batch=(2, 4), time=(5, 50))))
+    ... def test_square(arrays):
+    ...     assert compare(np.square, lambda x: x * x, *arrays)
+    >>> test_square()
     """
     space = Space(inputs)
     if not space.drawn:
@@ -21,7 +30,7 @@ def cases(*inputs: Any) -> st.SearchStrategy[tuple[Array, ...]]:
         Case,
         st.fixed_dictionaries({name: st.integers(*ends) for name, ends in space.ranges.items()}),
         st.sampled_from(SCALES if space.is_scaled else SCALES[:1]),
-        st.integers(0, 2**31),
+        st.integers(0, SEEDS),
         is_padded=st.booleans(),
     )
     return drawn.map(lambda case: tuple(space.arrays(case)))

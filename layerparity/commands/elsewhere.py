@@ -54,5 +54,6 @@ def recorded_by(python: Path, target: str, options: dict[str, int]) -> Contents:
     else:
         said = done.stderr.strip().splitlines()[-1:] if done.returncode else []
         why = "".join(said)[:600] or f"it exited with status {done.returncode} before it finished"
-        why += "; install that module there" * ("ModuleNotFoundError" in why)
+        if "ModuleNotFoundError" in why:
+            why += "; install that module there"
     raise TargetError(f"{python} could not record {target}: {why}")

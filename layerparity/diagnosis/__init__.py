@@ -1,93 +1,119 @@
-"""From failing cases to a list of faults, each with its layer, its lines and its cause."""
+"""From failing cases to a list of faults, each with its layer, its lines and its cause.
 
+The failure that tells the most is chosen, and the check that it failed says where to look. Most
+checks have a file of their own here: `randomness`, `state`, `leaks`, `statistics` and `gradients`.
+
+The usual failure is that the outputs differ. Then a few small cases go to `values`, which traces
+both sides and walks from each place where they diverge to the next. At each, `explaining` finds
+the cause and the operations at fault, and `placing` turns those into a layer and a line.
+"""
+
+import logging
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from layerparity.diagnosis import behaviours, learning
+from layerparity.diagnosis import dropout, gradients, leaks, randomness, state, statistics
 from layerparity.diagnosis.figures import LayerTree, heat_map
-from layerparity.diagnosis.findings import Located, merged
+from layerparity.diagnosis.findings import NARROW_IT_DOWN, merged
 from layerparity.diagnosis.listing import with_code
 from layerparity.diagnosis.values import ValueFaults
-from layerparity.report import Fault, Report
+from layerparity.results import Fault, HeatMap, LayerResult
 from layerparity.search.planning import small_cases
 from layerparity.search.trials import Check, Outcome, Trials
-from parity_core.graph.nodes import Graph
-from parity_core.operations import WINDOWS
 
+log = logging.getLogger(__name__)
+
+# A case tells the most at about this many values. A larger one only costs more to trace.
+BEST_SIZE = 100_000
+# If no small case shows a fault, this many of the search's own failures are tried.
+MOST_FAILURES_TRIED = 3
 _UNSEEN = Fault(
-    "unknown",
-    "the two runs could not be aligned, so no layer can be named",
-    "check a smaller part of each side, to narrow it down",
+    "unknown", "the two runs could not be aligned, so no layer can be named", NARROW_IT_DOWN
 )
 
 
-def diagnose(trials: Trials, outcomes: list[Outcome]) -> Report:
-    failures = sorted((o for o in outcomes if o.failed), key=_most_telling)
-    first, tree = failures[0], LayerTree(trials.pair)
-    notes: list[str] = []
-    if first.check is Check.REPEATING:
-        faults = [behaviours.randomness(trials, first)]
-    elif first.check is Check.MASKS:
-        faults = [behaviours.mask(trials)]
-    elif compiled := behaviours.compilation(trials, first):
-        faults = [compiled]
-    elif first.check is Check.PADDING:
-        faults = [behaviours.leak(trials, first)]
-    elif first.check is Check.STATISTICS:
-        faults = learning.statistics(trials, first)
-    elif first.check is Check.GRADIENTS:
-        faults = learning.gradients(trials, first)
-    elif first.case.earlier and not trials.run(replace(first.case, earlier=0)).failed:
-        faults = [behaviours.state(trials, first)]
-    else:
-        search = ValueFaults(trials, tree)
-        found: list[Located] = []
-        for outcome in _telling_outcomes(trials, failures, found, search.graphs):
-            found += search.on(outcome, only_confirmed=bool(found))
-        faults = merged(found)
+@dataclass(frozen=True)
+class Diagnosis:
+    faults: list[Fault]
+    notes: list[str] = field(default_factory=list)
+    layers: list[LayerResult] = field(default_factory=list)
+    heat_map: HeatMap | None = None
+
+
+def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
+    failures = sorted((each for each in outcomes if each.failed), key=_most_telling_first)
+    first = failures[0]
+    log.info("Looking for the cause at sizes %s, where %s", first.case.shape, first.gap)
+    tree = LayerTree(trials.pair)
+    search = ValueFaults(trials, tree)
+    faults = _faults_outside_the_values(trials, first)
+    if faults is None:
+        for outcome in _cases_to_trace(search, failures):
+            search.look_at(outcome)
+        faults = merged(search.found)
         if trials.options.training:
-            faults += behaviours.dropout(trials, first, is_sure=not faults)
-        notes = search.notes
+            faults += dropout.unmatched_dropouts(trials, first, is_all_else_equal=not faults)
     faults = [with_code(fault) for fault in faults or [_UNSEEN]]
-    return Report(
-        "different",
-        faults=faults,
-        notes=notes,
-        layers=tree.rows(faults),
-        heat_map=heat_map(trials, first),
-    )
+    return Diagnosis(faults, search.notes, tree.rows(faults), heat_map(trials, first))
 
 
-def _most_telling(outcome: Outcome) -> tuple[object, ...]:
+def _most_telling_first(outcome: Outcome) -> tuple[object, ...]:
+    """The earliest check, then the plainest case, then the size that is nearest the best."""
     case = outcome.case
+    worth = case.size if case.size <= BEST_SIZE else BEST_SIZE**2 / case.size
     return (
         outcome.check.value,
         bool(case.earlier),
         not outcome.gap.is_float,
         bool(case.silent),
         case.scale not in (1, None),
-        -min(case.size, 100_000) / max(case.size / 100_000, 1),
+        -worth,
     )
 
 
-def _telling_outcomes(
-    trials: Trials, failures: list[Outcome], found: list[Located], graphs: list[Graph]
-) -> Iterator[Outcome]:
-    """A few small failing cases. `found` and `graphs` grow as each is diagnosed."""
-    space = trials.space
-    for case in small_cases(space, failures[0].case.seed) if space.drawn else ():
-        is_longer = case.shape != space.roomy_shape()
-        if is_longer and found and not any(n.name in WINDOWS for g in graphs for n in g.nodes):
-            continue
-        known = (
-            outcome for outcome in failures if replace(outcome.case, is_thorough=False) == case
-        )
+def _faults_outside_the_values(trials: Trials, failure: Outcome) -> list[Fault] | None:
+    """None if the fault lies in what one forward pass computes."""
+    if failure.check is Check.REPEATING:
+        return [randomness.unrepeatable(trials, failure)]
+    if failure.check is Check.MASKS:
+        return [randomness.unmatched_mask(trials)]
+    if stale := state.stale_compilation(trials, failure):
+        return [stale]
+    if failure.check is Check.PADDING:
+        return [leaks.leak(trials, failure)]
+    if failure.check is Check.STATISTICS:
+        return statistics.differing_statistics(trials, failure)
+    if failure.check is Check.GRADIENTS:
+        return [gradients.differing_gradient(trials, failure)]
+    if failure.case.earlier and not trials.run(replace(failure.case, earlier=0)).failed:
+        return [state.kept_state(trials, failure)]
+    return None
+
+
+def _cases_to_trace(search: ValueFaults, failures: list[Outcome]) -> Iterator[Outcome]:
+    """Each is chosen only once `search` has looked at those before it."""
+    trials = search.trials
+    if trials.space.drawn:
+        yield from _small_failures(search, failures)
+    for failure in failures[:MOST_FAILURES_TRIED]:
+        if not search.found and failure.check in (Check.OUTPUTS, Check.RAISING):
+            yield _unpadded_if_it_still_fails(trials, failure)
+
+
+def _small_failures(search: ValueFaults, failures: list[Outcome]) -> Iterator[Outcome]:
+    trials = search.trials
+    for case in small_cases(trials.space, failures[0].case.seed):
+        is_other_length = case.shape != trials.space.roomy_shape()
+        if is_other_length and search.found and not search.has_seen_a_window:
+            continue  # Only a sliding window has faults that depend on a length's remainder.
+        known = (each for each in failures if replace(each.case, is_thorough=False) == case)
         outcome = next(known, None) or trials.run(case)
         if outcome.failed and outcome.check is Check.OUTPUTS:
             yield outcome
-    for outcome in failures[:3]:
-        if not found and outcome.check in (Check.OUTPUTS, Check.RAISING):
-            unpadded = (
-                trials.run(replace(outcome.case, is_padded=False)) if space.lengths else outcome
-            )
-            yield unpadded if unpadded.failed and outcome.case.sample is None else outcome
+
+
+def _unpadded_if_it_still_fails(trials: Trials, failure: Outcome) -> Outcome:
+    if not trials.space.lengths or failure.case.sample is not None:
+        return failure
+    unpadded = trials.run(replace(failure.case, is_padded=False))
+    return unpadded if unpadded.failed else failure

@@ -1,4 +1,8 @@
-"""Telling which activation a region applies, from its values alone."""
+"""Telling which activation a region applies, from its values alone.
+
+Each known function is applied to what enters the region, and the first that gives the values of its
+result is the answer. A leaky ReLU's slope is read off the lowest value.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -63,8 +67,11 @@ def activation_between(given: Array, result: Array, tolerance: float) -> str | N
 
 def gated_activation(given: Array, gate: Array, tolerance: float) -> str | None:
     """The function of which `gate` is the factor beside `given`, as in GELU's x / 2 * (1 + erf)."""
-    products = (given * gate * share for share in (0.5, 1) if given.shape == gate.shape)
-    return next(filter(None, (activation_between(given, y, tolerance) for y in products)), None)
+    if given.shape != gate.shape:
+        return None
+    product = given * gate
+    halved = activation_between(given, product / 2, tolerance)
+    return halved or activation_between(given, product, tolerance)
 
 
 def _candidates(x: Array, result: Array) -> Iterator[tuple[str, Function]]:

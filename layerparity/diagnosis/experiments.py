@@ -1,23 +1,25 @@
-"""Changing one thing in a region, until the other side's value appears."""
+"""Changing one thing in a branch at a time, until the other side's value appears.
 
-from collections.abc import Callable, Iterator, Sequence
+Only the branch's region is computed again, so an experiment is cheap. They are tried from the most
+exact to the most sweeping: another choice for an argument, another number for a constant, an
+inverted mask, another operation, and two operands exchanged. The first that works is the cure.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from typing import Any
 
-import numpy as np
-
-from layerparity.diagnosis.findings import REFERENCE, Branch
+from layerparity.diagnosis.branches import REFERENCE, Branch
+from layerparity.diagnosis.fitting import fitted_number
 from layerparity.diagnosis.knobs import Knob, knobs_of
 from layerparity.diagnosis.operators import INVERTED, LEFT_OUT, other_operators
 from parity_core.arrays import Array
-from parity_core.graph.likeness import numbers
-from parity_core.graph.nodes import Node
+from parity_core.graph.nodes import Node, Value
 
-# A larger region is tried at both of its ends only.
-MOST_NODES = 60
-FIT_STEPS = 12
+# These bound the cost. A larger region is tried at both of its ends only.
+MOST_NODES, MOST_EXCHANGES = 60, 60
 
 
 @dataclass(frozen=True)
@@ -30,121 +32,111 @@ class Cure:
     new: Any
     knob: Knob | None = None
 
+    @property
+    def is_exchange(self) -> bool:
+        """Whether `old` and `new` are two operands, which change places."""
+        return isinstance(self.old, Value)
+
 
 def find_cure(branch: Branch, likely: Sequence[float]) -> Cure | None:
     """`likely` are numbers to try before any is fitted: those that the other side uses."""
-    region = branch.region
-    # The steps of a recurrent layer are many, and its settings are compared as such.
-    layers = ((node, branch.layer(node.call)) for node in region.nodes if node.replay)
-    nodes = [node for node, layer in layers if not (layer and layer.kind.is_recurrent)]
-    nodes = (
-        nodes if len(nodes) <= MOST_NODES else nodes[: MOST_NODES // 2] + nodes[-MOST_NODES // 2 :]
-    )
-    knobs = [knob for node in nodes for knob in knobs_of(node, region.operands(node))]
-
-    def turned(knob: Knob, value: Any) -> Array | None:
-        return region.run({knob.node: knob.set_to(value)})
-
-    if not region.can_run:
+    if not branch.region.can_run:
         return None
+    nodes = _nodes_to_try(branch)
+    knobs = [knob for node in nodes for knob in knobs_of(node, branch.region.operands(node))]
+    cures = chain(
+        _other_choices(branch, knobs),
+        _other_numbers(branch, knobs, likely),
+        _inverted_masks(branch),
+        _other_operations(branch, nodes),
+        _exchanged_operands(branch),
+    )
+    return next(cures, None)
+
+
+def with_other_paddings(branch: Branch) -> Iterator[Array]:
+    """The region's result with each of its paddings changed, in each way."""
+    region = branch.region
+    nodes = (node for node in region.nodes[:MOST_NODES] if node.replay)
+    knobs = (knob for node in nodes for knob in knobs_of(node, region.operands(node)))
+    for knob in (knob for knob in knobs if knob.is_padding):
+        for value in knob.choices:
+            if (result := _result_with(branch, knob, value)) is not None:
+                yield result
+
+
+def _nodes_to_try(branch: Branch) -> list[Node]:
+    # The steps of a recurrent layer are many, and its settings are compared as such.
+    layers = ((node, branch.layer(node.call)) for node in branch.region.nodes)
+    nodes = [node for node, layer in layers if not (layer and layer.kind.is_recurrent)]
+    if len(nodes) <= MOST_NODES:
+        return nodes
+    half = MOST_NODES // 2
+    return nodes[:half] + nodes[-half:]
+
+
+def _result_with(branch: Branch, knob: Knob, value: Any) -> Array | None:
+    return branch.region.run({knob.node: knob.set_to(value)})
+
+
+def _turned(knob: Knob, value: Any) -> Cure:
+    return Cure(knob.node, knob.name, knob.value, value, knob)
+
+
+def _other_choices(branch: Branch, knobs: Sequence[Knob]) -> Iterator[Cure]:
     for knob in knobs:
         for value in knob.choices:
-            if branch.agrees(turned(knob, value)):
-                return Cure(knob.node, knob.name, knob.value, value, knob)
+            if branch.agrees(_result_with(branch, knob, value)):
+                yield _turned(knob, value)
+
+
+def _other_numbers(
+    branch: Branch, knobs: Sequence[Knob], likely: Sequence[float]
+) -> Iterator[Cure]:
+    numeric = [knob for knob in knobs if knob.is_number]
     # An epsilon first, since a faint fault in it can pass for a factor.
-    for knob in sorted((k for k in knobs if k.is_number), key=lambda k: not k.is_epsilon):
-        if (value := _fitted(branch, knob.value, partial(turned, knob), likely)) is not None:
-            return Cure(knob.node, knob.name, knob.value, value, knob)
+    for knob in sorted(numeric, key=lambda knob: not knob.is_epsilon):
+        result_with = partial(_result_with, branch, knob)
+        for value in dict.fromkeys(likely):
+            if value != knob.value and branch.agrees(result_with(value)):
+                yield _turned(knob, value)
+        if (fitted := fitted_number(branch, knob.value, result_with)) is not None:
+            yield _turned(knob, fitted)
+
+
+def _inverted_masks(branch: Branch) -> Iterator[Cure]:
+    region = branch.region
     for value in region.entering():
         mask = region.arrays[value]
-        if (
-            mask is not None
-            and mask.dtype == bool
-            and branch.agrees(region.run(given={value: ~mask}))
-        ):
-            return Cure(
-                next(n for n in region.nodes if value in n.inputs), "the mask", None, INVERTED
-            )
-    others = [(node, *other) for node in nodes for other in other_operators(node)]
-    if (
-        branch.side == REFERENCE
-    ):  # That the port lacks a mask says more than how to make it all true.
-        others.sort(key=lambda other: not (other[1] == LEFT_OUT and other[0].outputs[0].is_signal))
-    for node, new, change in others:
-        if branch.agrees(region.run({node: change})):
-            return Cure(node, "the operation", node.name, new)
-    return next(_exchanges(branch), None)
+        if mask is None or mask.dtype != bool:
+            continue
+        if branch.agrees(region.run(given={value: ~mask})):
+            yield Cure(_first_user(branch, value), "the mask", None, INVERTED)
 
 
-def partial_results(branch: Branch) -> Iterator[tuple[Node | None, Array]]:
-    """The region's result as it is, and with each of its paddings changed."""
+def _other_operations(branch: Branch, nodes: Sequence[Node]) -> Iterator[Cure]:
+    trials = [(node, name, change) for node in nodes for name, change in other_operators(node)]
+    if branch.side == REFERENCE:
+        # That the port lacks a step, such as masking, says more than how to make a mask all true.
+        trials.sort(key=lambda trial: not _leaves_out_a_step(trial[0], trial[1]))
+    for node, name, change in trials:
+        if branch.agrees(branch.region.run({node: change})):
+            yield Cure(node, "the operation", node.name, name)
+
+
+def _leaves_out_a_step(node: Node, replacement: str) -> bool:
+    return replacement == LEFT_OUT and node.outputs[0].is_signal
+
+
+def _exchanged_operands(branch: Branch) -> Iterator[Cure]:
     region = branch.region
-    yield None, region.array
-    for node in region.nodes[:MOST_NODES]:
-        for knob in knobs_of(node, region.operands(node)) if node.replay else ():
-            for value in knob.choices if knob.is_padding else ():
-                if (result := region.run({node: knob.set_to(value)})) is not None:
-                    yield node, result
+    entering = ((value, region.arrays[value]) for value in region.entering())
+    operands = [(value, array) for value, array in entering if array is not None and array.size > 1]
+    for (first, a), (second, b) in islice(combinations(operands, 2), MOST_EXCHANGES):
+        are_alike = a.shape == b.shape and a.dtype == b.dtype
+        if are_alike and branch.agrees(region.run(given={first: b, second: a})):
+            yield Cure(_first_user(branch, first, second), "two operands", first, second)
 
 
-def _exchanges(branch: Branch) -> Iterator[Cure]:
-    region = branch.region
-    entering = [
-        (v, a) for v in region.entering() if (a := region.arrays[v]) is not None and a.size > 1
-    ]
-    for (first, a), (second, b) in islice(combinations(entering, 2), 60):
-        if (
-            a.shape == b.shape
-            and a.dtype == b.dtype
-            and branch.agrees(region.run(given={first: b, second: a}))
-        ):
-            user = next(
-                node for node in region.nodes if first in node.inputs or second in node.inputs
-            )
-            yield Cure(user, "two operands", first, second)
-
-
-def _fitted(
-    branch: Branch,
-    start: float,
-    result_with: Callable[[float], Array | None],
-    likely: Sequence[float],
-) -> float | None:
-    for value in dict.fromkeys(likely):
-        if value != start and branch.agrees(result_with(value)):
-            return value
-    if branch.wanted is None:
-        return None
-    wanted = numbers(branch.wanted).astype(np.float64)
-    usable = np.abs(wanted) < 1e30
-
-    def residual(value: float) -> Array | None:
-        result = result_with(value)
-        if result is None or result.shape != wanted.shape:
-            return None
-        return np.where(usable, numbers(result) - wanted, 0).ravel()
-
-    points = [(start, np.where(usable, numbers(branch.region.array) - wanted, 0).ravel())]
-    first = np.linalg.norm(points[0][1])
-    for step in (abs(start) / 10, 1e-6, 1e-4, 1e-2, 1.0):
-        moved = residual(start + step) if step >= abs(start) / 10 and step else None
-        if moved is not None and np.linalg.norm(moved - points[0][1]) > first / 50:
-            points.append((start + step, moved))
-            break
-    for count in range(FIT_STEPS if len(points) > 1 else 0):
-        points = sorted(points, key=lambda point: float(np.linalg.norm(point[1])))[:2]
-        (best, left), (other, theirs) = points
-        slope = (theirs - left) / (other - best)
-        size = float(np.linalg.norm(left))
-        if not slope.any() or size < first * 1e-7 or (count > 2 and size > first * 0.7):
-            break
-        value = best - float(slope @ left / (slope @ slope))
-        value = best / 8 if value * start < 0 and (count < 2 or abs(start) < 1e-2) else value
-        if not np.isfinite(value) or value in (best, other) or (found := residual(value)) is None:
-            break
-        points.append((value, found))
-    best, left = min(points, key=lambda point: float(np.linalg.norm(point[1])))
-    if np.linalg.norm(left) > first / 4:
-        return None
-    roundest = (0.0, *(float(f"{best:.{digits}g}") for digits in (1, 2, 3, 4, 7)))
-    return next((value for value in roundest if branch.agrees(result_with(value))), None)
+def _first_user(branch: Branch, *values: Value) -> Node:
+    return next(node for node in branch.region.nodes if any(v in node.inputs for v in values))

@@ -1,20 +1,28 @@
-"""The numbers behind the HTML page's pictures."""
+"""The numbers behind the HTML page's pictures: the tree of layers, and the heat map.
+
+A layer of the reference agrees if the port has its output too, and inherits a fault if not. Over
+several runs it keeps its worst status. Its error is measured in the first run, against the nearest
+value that the port computes. The heat map is the failing output's difference, cut down to two axes.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from layerparity.diagnosis.findings import REFERENCE
-from layerparity.report import Fault, HeatMap, LayerResult, LayerStatus
+from layerparity.diagnosis.branches import PORT, REFERENCE
+from layerparity.results import Fault, HeatMap, LayerResult, LayerStatus
 from layerparity.search.trials import Check, Outcome, Trials
 from parity_core.arrays import differences
 from parity_core.graph.likeness import PEAK, Content, Index
-from parity_core.graph.nodes import Origin, ancestors
+from parity_core.graph.nodes import Origin, Value, ancestors
+from parity_core.layers import Layer
 from parity_core.pair import Pair
 from parity_core.parting import Parting
 
 MAP_ROWS, MAP_COLUMNS = 32, 96
-_RANKS: tuple[LayerStatus, ...] = ("unchecked", "agrees", "inherits")
+# JSON has no infinity.
+LARGEST_ERROR = 1e30
+_BEST_TO_WORST: tuple[LayerStatus, ...] = ("unchecked", "agrees", "inherits")
 
 
 class LayerTree:
@@ -22,73 +30,60 @@ class LayerTree:
 
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
-        self._status: dict[str, LayerStatus] = {}
+        self._statuses: dict[str, LayerStatus] = {}
+        # For each layer, its error and its allowance.
         self._errors: dict[str, tuple[float, float]] = {}
 
     def note(self, parting: Parting) -> None:
         """Before any patch, while each error still flows on."""
-        alignment, graph, port = parting.alignment, *parting.graphs
+        alignment, graph = parting.alignment, parting.graphs[REFERENCE]
+        if not parting.graphs[PORT].nodes:
+            return
         lost = set(alignment.lost if parting.driven == REFERENCE else alignment.lost_fixed)
-        reaching = set(ancestors(graph.outputs.values(), lambda value: False))
-        theirs = alignment.index
-        if parting.driven != REFERENCE and not self._errors:
-            theirs = Index(
-                (v for v in port.values() if v.origin is Origin.RESULT), parting.tolerance
-            )
-        is_first = not self._errors
-        for call, values in graph.returned if port.nodes else ():
+        reaching = set(ancestors(graph.outputs.values()))
+        in_port = None if self._errors else _values_of_the_port(parting)
+        for call, values in graph.returned:
             made = [value for value in values if value.is_signal and value.node in reaching]
             is_lost = any(value.node in lost and not alignment.is_shared(value) for value in made)
-            is_agreed = bool(made) or any(map(alignment.is_shared, values))
-            status = _RANKS[2 if is_lost else int(is_agreed)]
-            self._status[call.path] = max(
-                status, self._status.get(call.path, status), key=_RANKS.index
-            )
-            content = Content(made[0].array, parting.tolerance) if made and is_first else None
-            if (
-                content
-                and (is_lost or alignment.is_shared(made[0]))
-                and (near := theirs.nearest(content))
-            ):
-                error = float(np.abs(near.in_order - content.in_order).max(initial=0))
-                self._errors[call.path] = (
-                    min(error, 1e30),
-                    PEAK * parting.tolerance * max(map(abs, content.ends)),
-                )
+            if is_lost:
+                _worsen(self._statuses, call.path, "inherits")
+            elif made or any(map(alignment.is_shared, values)):
+                _worsen(self._statuses, call.path, "agrees")
+            else:
+                _worsen(self._statuses, call.path, "unchecked")
+            if in_port and made and (is_lost or alignment.is_shared(made[0])):
+                self._measure(call.path, made[0], in_port)
 
     def rows(self, faults: Sequence[Fault]) -> list[LayerResult]:
+        """Each layer is followed by those inside it."""
+        layers = list(filter(self._is_shown, self.pair.reference.layers()))
+        statuses = dict(self._statuses)
+        for layer in reversed(layers):  # A list of layers is never called, and fares as they do.
+            if layer.parent and layer.parent.path not in self._statuses:
+                _worsen(statuses, layer.parent.path, statuses.get(layer.path, "unchecked"))
         faulty = {path for fault in faults for path in (fault.layer, *fault.also_in)}
-        # The parts of a stock layer are not shown.
-        layers = [each for each in self.pair.reference.layers() if each.native is not None]
-        layers = [
-            each
-            for each in layers
-            if each.path in self._status or not any(up.is_stock for up in each.lineage()[:-1])
-        ]
-        place = {layer: index for index, layer in enumerate(layers)}
-        children = {layer.parent for layer in layers}
-        status = dict(self._status)
-        for layer in reversed(layers):  # A list of layers is never called itself.
-            if layer.parent and layer.parent in children and layer.parent.path not in self._status:
-                both = (
-                    status.get(layer.path, "unchecked"),
-                    status.get(layer.parent.path, "unchecked"),
-                )
-                status[layer.parent.path] = max(both, key=_RANKS.index)
-        errors = {layer: self._errors.get(layer.path, (None, 0.0)) for layer in layers}
-        return [
-            LayerResult(
-                layer.path,
-                errors[layer][0],
-                errors[layer][1],
-                "faulty" if layer.path in faulty else status.get(layer.path, "unchecked"),
-                layer.class_name,
-                len(layer.lineage()) - 1,
-            )
-            for layer in sorted(
-                layers, key=lambda layer: [place.get(up, 0) for up in layer.lineage()]
-            )
-        ]
+        position = {layer: index for index, layer in enumerate(layers)}
+        rows = []
+        for layer in sorted(
+            layers, key=lambda each: [position.get(up, 0) for up in each.lineage()]
+        ):
+            error, allowance = self._errors.get(layer.path, (None, 0.0))
+            status = "faulty" if layer.path in faulty else statuses.get(layer.path, "unchecked")
+            depth = len(layer.lineage()) - 1
+            rows.append(LayerResult(layer.path, error, allowance, status, layer.class_name, depth))
+        return rows
+
+    def _measure(self, path: str, output: Value, in_port: Index) -> None:
+        content = Content(output.array, in_port.tolerance)
+        if nearest := in_port.nearest(content):
+            error = float(np.abs(nearest.in_order - content.in_order).max(initial=0))
+            allowance = PEAK * in_port.tolerance * max(map(abs, content.ends))
+            self._errors[path] = min(error, LARGEST_ERROR), allowance
+
+    def _is_shown(self, layer: Layer) -> bool:
+        """The parts of a stock layer are not, unless they are called as layers."""
+        is_a_part = any(outer.is_stock for outer in layer.lineage()[:-1])
+        return layer.native is not None and (layer.path in self._statuses or not is_a_part)
 
 
 def heat_map(trials: Trials, outcome: Outcome) -> HeatMap | None:
@@ -97,16 +92,34 @@ def heat_map(trials: Trials, outcome: Outcome) -> HeatMap | None:
         return None
     mode = trials.pair.mode(trials.space.earlier_calls(outcome.case))
     outputs = [side.run(arrays, mode) for side in trials.pair.sides]
-    real_only = trials.framing.real_only(arrays, outputs[0]) if trials.framing else dict
+    real_only = trials.framing.real_only(arrays, outputs[REFERENCE]) if trials.framing else dict
     expected, actual = (real_only(each)[gap.output] for each in outputs)
-    apart = np.atleast_2d(np.minimum(differences(expected, actual), 1e30))
-    across, down = (1, apart.ndim - 1) if apart.ndim > 2 else (1, 0)
-    if apart.ndim > 3:  # An image: its two longest axes say the most.
-        across, down = sorted(np.argsort(apart.shape[1:])[-2:] + 1)
-    flat = np.moveaxis(apart, (down, across), (0, 1))
-    rows = flat.reshape(apart.shape[down], apart.shape[across], -1).max(axis=-1)
+    apart = np.atleast_2d(np.minimum(differences(expected, actual), LARGEST_ERROR))
+    across, down = _axes_to_show(apart.shape)
+    shown_first = np.moveaxis(apart, (down, across), (0, 1))
+    cells = shown_first.reshape(apart.shape[down], apart.shape[across], -1).max(axis=-1)
     for axis, most in enumerate((MAP_ROWS, MAP_COLUMNS)):
-        starts = np.unique(np.linspace(0, rows.shape[axis], most, endpoint=False).astype(int))
-        rows = np.maximum.reduceat(rows, starts, axis)
+        starts = np.unique(np.linspace(0, cells.shape[axis], most, endpoint=False).astype(int))
+        cells = np.maximum.reduceat(cells, starts, axis)
     title = f"{gap.output} of shape {expected.shape}: axis {across} across, axis {down} down"
-    return HeatMap(title, gap.allowance, rows.tolist())
+    return HeatMap(title, gap.allowance, cells.tolist())
+
+
+def _axes_to_show(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Across and down. Beyond a matrix, they are the two longest after the batch."""
+    if len(shape) == 2:
+        return 1, 0
+    by_size = np.argsort(shape[1:]) + 1
+    across, down = sorted(by_size[-2:])
+    return int(across), int(down)
+
+
+def _values_of_the_port(parting: Parting) -> Index:
+    if parting.driven == REFERENCE:  # The port is the fixed run, which is indexed already.
+        return parting.alignment.index
+    results = (v for v in parting.graphs[PORT].values() if v.origin is Origin.RESULT)
+    return Index(results, parting.tolerance)
+
+
+def _worsen(statuses: dict[str, LayerStatus], path: str, status: LayerStatus) -> None:
+    statuses[path] = max(status, statuses.get(path, status), key=_BEST_TO_WORST.index)

@@ -1,4 +1,8 @@
-"""Operations and source lines in words."""
+"""Operations and source lines in words.
+
+A stock layer is shown as the user wrote it, less the settings that have their usual values. Any
+other operation is shown by its framework's name, with its constants and its arguments.
+"""
 
 import linecache
 from dataclasses import replace
@@ -7,107 +11,123 @@ from typing import Any
 
 import numpy as np
 
-from layerparity.diagnosis.findings import Branch
-from layerparity.report import Fault, Step
+from layerparity.diagnosis.branches import Branch, stock_call
+from layerparity.results import Fault, ListedCall
 from parity_core.graph.nodes import Node
+from parity_core.vocabulary import argument_of
 
-MOST_STEPS, CONTEXT = 14, 2
-# Arguments that never tell two ports apart.
+# A longer list of calls keeps its start, and this many at its end.
+MOST_CALLS, LAST_CALLS = 14, 3
+# A stock layer shows its inside if that has no more operations than this.
+MOST_SHOWN_INSIDE = 2
+# The lines shown before and after a fault's line.
+CONTEXT = 2
+LONGEST_LINE, LONGEST_VALUE = 200, 60
+# Arguments that never tell two ports apart, by the names that `argument_of` gives.
 _IDLE = frozenset(
     """inplace in_place out device dtype layout pin_memory requires_grad memory_format cudnn_enabled
-    _stacklevel use_cudnn_on_gpu data_format grad_a grad_b grad_x grad_y Truncate keep_dims keepdim
+    _stacklevel use_cudnn_on_gpu data_format grad_a grad_b grad_x grad_y Truncate keepdims
     explicit_paddings begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask
     return_indices return_complex transposed in_features out_features in_channels out_channels
     units filters name use_cudnn use_bias bias norm_type num_embeddings input_dim""".split()
 )
+# For most settings, 1 is the usual value. For these it says something, as True does.
+_SHOWN_AT_ONE = ("ceil_mode", "axis", "padding")
 
 
 def in_words(value: Any) -> str:
     if isinstance(value, slice):
-        return ":".join(
-            "" if end is None else str(end) for end in (value.start, value.stop, value.step)
-        ).removesuffix(":")
+        ends = ("" if end is None else str(end) for end in (value.start, value.stop, value.step))
+        return ":".join(ends).removesuffix(":")
     if isinstance(value, tuple) and any(isinstance(part, slice) for part in value):
         return f"[{', '.join(map(in_words, value))}]"
-    return (
-        "..."
-        if value is Ellipsis
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else repr(value)[:60]
+    if value is Ellipsis:
+        return "..."
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return repr(value)[:LONGEST_VALUE]
+
+
+def described(branch: Branch, node: Node) -> str:
+    """The stock layer that runs it, or else the operation itself."""
+    layer = branch.layer(stock_call(node))
+    if layer is None or not layer.written or not _is_fed_from_the_input(node):
+        return _operation(node)
+    shown = {name: value for name, value in layer.written.items() if _is_telling(name, value)}
+    return _call(layer.class_name, shown)
+
+
+def result_in_words(node: Node) -> str:
+    layer = stock_call(node)
+    return f"the result of {layer.path if layer else node.name}"
+
+
+def listed_calls(branch: Branch) -> list[ListedCall]:
+    """What a branch does, where all the operations of one stock layer are one call."""
+    region = branch.region
+    nodes = region.own or region.nodes or ([region.user] if region.user else [])
+    groups = groupby(nodes, lambda node: stock_call(node) or node)
+    calls = [_listed_call(branch, list(group)) for _, group in groups]
+    if len(calls) <= MOST_CALLS:
+        return calls
+    first, last = calls[: MOST_CALLS - LAST_CALLS - 1], calls[-LAST_CALLS:]
+    return [*first, ListedCall(f"and {len(calls) - len(first) - len(last)} more"), *last]
+
+
+def with_code(fault: Fault) -> Fault:
+    return replace(
+        fault, code=_code_around(fault.source), port_code=_code_around(fault.port_source)
     )
+
+
+def _is_fed_from_the_input(node: Node) -> bool:
+    return any(value.varies for value in node.inputs)
+
+
+def _is_telling(name: str, value: Any) -> bool:
+    if name == "align_corners":  # Either value of it is a common slip.
+        return True
+    if value in (0, "zeros", "linear"):
+        return False
+    return set(np.ravel(value).tolist()) != {1} or argument_of(name) in _SHOWN_AT_ONE
 
 
 def _call(name: str, arguments: dict[str, Any]) -> str:
-    kept = (
-        (n, v)
-        for n, v in arguments.items()
-        if n not in _IDLE and v is not None and (n, v) != ("alpha", 1)
-    )
-    return f"{name}({', '.join(('' if n.isdigit() else f'{n}=') + in_words(v) for n, v in kept)})"
+    """An argument whose name is a number is shown by position."""
+    shown = [
+        in_words(value) if key.isdigit() else f"{key}={in_words(value)}"
+        for key, value in arguments.items()
+        if argument_of(key) not in _IDLE and value is not None and (key, value) != ("alpha", 1)
+    ]
+    return f"{name}({', '.join(shown)})"
 
 
 def _operation(node: Node) -> str:
     signature, data = node.signature(), dict(node.data)
-    arguments = {}
+    constants = {}
     for slot, value in enumerate(node.inputs):
-        if not value.varies and not value.made_of and (slot not in data or value.array.size == 1):
+        is_setting = slot not in data or value.array.size == 1
+        if is_setting and not (value.varies or value.made_of):
             name = signature.operands[slot] if slot < len(signature.operands) else ""
-            arguments[name if len(name) > 1 else str(slot)] = value.array.tolist()
-    return _call(node.name, arguments | dict(signature.arguments))
+            # A name such as "x" or "y" tells the user nothing.
+            constants[name if len(name) > 1 else str(slot)] = value.array.tolist()
+    return _call(node.name, constants | dict(signature.arguments))
 
 
-def described(branch: Branch, node: Node) -> str:
-    """A stock layer as the user wrote it, and any other operation with its arguments."""
-    layer = branch.layer(node.call) if node.call and node.call.is_stock else None
-    if layer is None or not layer.written or not any(value.varies for value in node.inputs):
-        return _operation(node)
-    usual = {
-        n: v
-        for n, v in layer.written.items()
-        if v not in (False, 0, "zeros", "linear") or n == "align_corners"
-    }
-    shown = {
-        n: v
-        for n, v in usual.items()
-        if set(np.ravel(v).tolist()) != {1}
-        or n in ("ceil_mode", "align_corners", "axis", "dim", "padding")
-    }
-    return _call(layer.class_name, shown)
+def _listed_call(branch: Branch, nodes: list[Node]) -> ListedCall:
+    first = nodes[0]
+    text = described(branch, next(filter(_is_fed_from_the_input, nodes), first))
+    inside = [_operation(node) for node in nodes if node.computes]
+    if stock_call(first) and 0 < len(inside) <= MOST_SHOWN_INSIDE and text not in inside:
+        text += f": {', '.join(inside)}"
+    return ListedCall(text, next(iter(first.lines), None))
 
 
-def steps_of(branch: Branch) -> list[Step]:
-    """A stock layer is one step, which shows its inside where that is an operation or two."""
-    region = branch.region
-    nodes = region.own or region.nodes or ([region.user] if region.user else [])
-    steps = []
-    for call, group in groupby(
-        nodes, lambda node: node.call if node.call and node.call.is_stock else node
-    ):
-        inside = list(group)
-        fed = (node for node in inside if any(value.varies for value in node.inputs))
-        text = described(branch, next(fed, inside[0]))
-        telling = [_operation(node) for node in inside if node.computes]
-        if call is not inside[0] and len(telling) <= 2 and text not in telling and telling:
-            text += f": {', '.join(telling)}"
-        steps.append(Step(text, next(iter(inside[0].lines), None)))
-    if len(steps) > MOST_STEPS:
-        return [
-            *steps[: MOST_STEPS - 4],
-            Step(f"and {len(steps) - MOST_STEPS + 1} more"),
-            *steps[-3:],
-        ]
-    return steps
-
-
-def with_code(fault: Fault) -> Fault:
-    return replace(fault, code=_around(fault.source), port_code=_around(fault.port_source))
-
-
-def _around(source: str | None) -> list[tuple[int, str]]:
-    file, _, number = (source or ":0").rpartition(":")
+def _code_around(source: str | None) -> list[tuple[int, str]]:
+    if not source:
+        return []
+    file, _, number = source.rpartition(":")
     linecache.checkcache(file)
     numbers = range(max(int(number) - CONTEXT, 1), int(number) + CONTEXT + 1)
-    return [
-        (n, line.rstrip()[:200]) for n in numbers if file and (line := linecache.getline(file, n))
-    ]
+    lines = ((each, linecache.getline(file, each)) for each in numbers)
+    return [(each, line.rstrip()[:LONGEST_LINE]) for each, line in lines if line]

@@ -1,4 +1,8 @@
-"""Other operations in the place of one, computed in NumPy so as to suit any framework."""
+"""Other operations in the place of one, computed in NumPy so as to suit any framework.
+
+Any operation may be left out, or be given the inverse of its mask. One that computes may also be
+replaced by any function in the table that suits its operands and its result.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,7 +19,7 @@ from parity_core.graph.regions import Change
 LEFT_OUT, INVERTED = "nothing", "the inverse of its mask"
 Function = Callable[..., Array]
 
-_BINARY: dict[str, Function] = {
+_ARITHMETIC: dict[str, Function] = {
     "a + b": np.add,
     "a - b": np.subtract,
     "b - a": lambda a, b: b - a,
@@ -26,7 +30,7 @@ _BINARY: dict[str, Function] = {
     "max(a, b)": np.maximum,
     "min(a, b)": np.minimum,
 }
-_LOGICAL: dict[str, Function] = {
+_COMPARISONS: dict[str, Function] = {
     "a < b": np.less,
     "a <= b": np.less_equal,
     "a > b": np.greater,
@@ -50,40 +54,41 @@ _UNARY: dict[str, Function] = {
 
 
 def other_operators(node: Node) -> Iterator[tuple[str, Change]]:
-    """(what it might have been, the change)"""
+    """What it might have been, each with the change that computes that."""
     if len(node.outputs) != 1 or not node.replay:
         return
-    result, slots = node.outputs[0].array, [slot for slot, _ in node.data]
+    result = node.outputs[0].array
     for slot, value in node.data:
         if value.array.shape == result.shape and is_float(value.array) == is_float(result):
             yield LEFT_OUT, partial(_computed, np.asarray, [slot], result)
         if value.array.dtype == bool:
             yield INVERTED, partial(_inverted, node, slot)
-    if not node.computes:
-        return
+    if node.computes:
+        slots, functions = _replacements(node)
+        for name, function in functions.items():
+            yield name, partial(_computed, function, slots, result)
+
+
+def _replacements(node: Node) -> tuple[list[int], dict[str, Function]]:
+    """The positions of the operands that they take, and the functions by their names."""
+    result, slots = node.outputs[0].array, [slot for slot, _ in node.data]
+    # torch keeps a second operand that is a plain number among the arguments.
     number = node.signature().arguments.get("other")
-    if len(slots) == 1 and number is None:
-        functions = (
-            _UNARY if node.inputs[slots[0]].array.shape == result.shape and is_float(result) else {}
-        )
-    else:
-        slots = slots if number is not None or len(slots) == 2 else list(range(len(node.inputs)))
-        functions = (
-            (_LOGICAL if result.dtype == bool else _BINARY)
-            if len(slots) + (number is not None) == 2
-            else {}
-        )
-        functions = {
-            n: f if number is None else partial(_with_number, f, number)
-            for n, f in functions.items()
-        }
-        functions = (
-            _OF_MASKS
-            if functions and node.inputs[0].array.dtype == bool == result.dtype
-            else functions
-        )
-    for name, function in functions.items():
-        yield name, partial(_computed, function, slots, result)
+    if len(slots) == 1 and number is not None:
+        functions = _of_two_operands(node).items()
+        return slots, {name: partial(_with_number, each, number) for name, each in functions}
+    if len(slots) == 1:
+        is_elementwise = node.inputs[slots[0]].array.shape == result.shape
+        return slots, _UNARY if is_elementwise and is_float(result) else {}
+    if len(slots) != 2:  # What looks like a setting may be an operand after all.
+        slots = list(range(len(node.inputs)))
+    return slots, _of_two_operands(node) if len(slots) == 2 and number is None else {}
+
+
+def _of_two_operands(node: Node) -> dict[str, Function]:
+    if node.outputs[0].array.dtype != bool:
+        return _ARITHMETIC
+    return _OF_MASKS if node.inputs[0].array.dtype == bool else _COMPARISONS
 
 
 def _with_number(function: Function, number: Any, a: Array) -> Array:
@@ -93,9 +98,8 @@ def _with_number(function: Function, number: Any, a: Array) -> Array:
 def _computed(function: Function, slots: list[int], like: Array, operands: Arrays) -> list[Array]:
     try:
         with np.errstate(all="ignore"):
-            return [
-                np.asarray(function(*(widest(operands[slot]) for slot in slots))).astype(like.dtype)
-            ]
+            result = function(*(widest(operands[slot]) for slot in slots))
+            return [np.asarray(result).astype(like.dtype)]
     except (ValueError, TypeError) as error:  # They do not broadcast, or are complex.
         raise ModelError from error
 

@@ -1,269 +1,200 @@
-"""The faults that show in one run's values, from the first to the last."""
+"""The faults that show in the values of a forward pass, from the first to the last.
 
-from collections.abc import Iterator
-from dataclasses import replace
+Both sides are traced on one failing case, and their graphs are aligned by the values that they
+share. Then the walk goes on while a difference is left. If a layer agrees once it has the other
+side's weights, that is a fault in its weights. Otherwise the next cut is taken: the first place
+where giving one run the other's value makes them agree again. The cut is explained, the run is
+patched there so that the walk can go past it, and if it matters it is placed and kept.
+
+Later cases add only what is certain, since anything else may be a known fault seen again.
+"""
+
+import logging
+from dataclasses import dataclass, field, replace
 
 from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
-from layerparity.diagnosis.explaining import explain, factor_between, scalars_in
+from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
+from layerparity.diagnosis.choosing import Blame, Examined, next_cut
 from layerparity.diagnosis.figures import LayerTree
-from layerparity.diagnosis.findings import (
-    MASKED,
-    PORT,
-    REFERENCE,
-    Branch,
-    Branches,
-    Finding,
-    Located,
-)
+from layerparity.diagnosis.findings import Finding, Located
+from layerparity.diagnosis.lengths import as_a_fault_of_lengths
 from layerparity.diagnosis.placing import located, located_at
-from layerparity.report import Fault
+from layerparity.diagnosis.relevance import is_blanked_out, matters_once_patched
+from layerparity.results import Cause, Fault
 from layerparity.search.trials import Outcome, Trials
 from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
-from parity_core.graph.cuts import Cut, first_cuts, output_cut
-from parity_core.graph.healing import Healing
-from parity_core.graph.likeness import collapsed, misfit, numbers
-from parity_core.graph.nodes import Graph, Node
 from parity_core.graph.stored import is_past_a_skipped_layer, weight_cut
+from parity_core.pair import ROLES
 from parity_core.parting import Parting
 from parity_core.rounding import Widened
 from parity_core.side import Mode
+from parity_core.vocabulary import groups, op_of
 
+log = logging.getLogger(__name__)
+
+# Enough for several slips in each block of a deep model. It ends a walk that gets nowhere.
 MOST_CUTS = 300
 # If all values pass for shared, the fault is fainter than that, and they are held this much closer.
 SHARPER = 4
 INCOMPLETE = "Mending the faults listed would still leave a difference, which could not be placed."
+# What very small or large inputs are tried for. Values there are too alike to be sure of more.
+_SHOWN_BY_SCALE: tuple[Cause, ...] = ("norm-epsilon", "activation")
+
+
+@dataclass
+class _Walk:
+    """One pass along one pair of aligned runs."""
+
+    parting: Parting
+    is_padded: bool
+    faults: list[Located] = field(default_factory=list)
+    # The cuts that rounding explains. One is a fault only if nothing else is.
+    rounded: list[Located] = field(default_factory=list)
 
 
 class ValueFaults:
-    def __init__(self, trials: Trials, tree: LayerTree) -> None:
-        self.trials, self.tree = trials, tree
-        self.graphs: list[Graph] = []
-        self.notes: list[str] = []
-        # The operations that the faults so far lie in, as they are known in any run.
-        self._blamed: set[object] = set()
+    """Gathers in `found` the faults of each case that it is given to look at."""
 
-    def on(self, outcome: Outcome, only_confirmed: bool) -> list[Located]:
-        """With `only_confirmed`, others are known, and what is not certain may be one of them."""
-        trials, case = self.trials, outcome.case
+    def __init__(self, trials: Trials, tree: LayerTree) -> None:
+        self.trials = trials
+        self.found: list[Located] = []
+        self.notes: list[str] = []
+        self.has_seen_a_window = False
+        self._tree, self._blame = tree, Blame()
+
+    def look_at(self, outcome: Outcome) -> None:
+        case = outcome.case
         if missing := [gap for gap in outcome.gaps if gap.misfit is Misfit.MISSING]:
             fix = "return the same outputs from both, under the same keys or in the same order"
-            return [Located(Fault("shape", str(missing[0]), fix), 1.0, True)]
-        is_padded = bool(trials.space.lengths) and case.is_padded and not case.tokens
-        found: list[Located] = []
+            self.found.append(Located(Fault("shape", str(missing[0]), fix)))
+            return
+        log.info("Tracing both sides at sizes %s and scale %s", case.shape, case.scale)
+        is_padded = bool(self.trials.space.lengths) and case.is_padded and not case.tokens
+        faults = self._faults_in(outcome, is_padded)
+        if faults is None:
+            log.info("The two runs cannot be aligned on this case")
+        elif self.found:
+            self.found += [each for each in faults if _is_certain(each, case.scale, is_padded)]
+        elif any(each.confirmed for each in faults):
+            self.found += faults
+        else:
+            self.found += precision.as_noise(self.trials, outcome) or faults
+
+    def _faults_in(self, outcome: Outcome, is_padded: bool) -> list[Located] | None:
+        """None if the runs cannot be aligned."""
         for sharpness in (1, SHARPER):
             try:
-                parting, narrowed = self._aligned(outcome, sharpness)
+                walk = self._start(outcome, sharpness, is_padded)
             except Unsupported:
-                return []
-            if not outcome.errors and any(graph.error for graph in parting.graphs):
-                return []  # A side that raises only when it is watched cannot be aligned.
-            self.graphs += parting.graphs
-            self.tree.note(parting)
-            rounded: list[Located] = []
-            found = [*narrowed, *self._walk(parting, is_padded, rounded)]
-            if rounded and not found and precision.agrees_in_float64(trials, outcome):
-                found = rounded[:1]
-            if found or only_confirmed:
+                return None
+            graphs = walk.parting.graphs
+            if not outcome.errors and any(graph.error for graph in graphs):
+                return None  # A side raises only when it is watched.
+            ops = {op_of(node.name) for graph in graphs for node in graph.nodes}
+            if ops & groups.SLIDING_A_WINDOW:
+                self.has_seen_a_window = True
+            self._tree.note(walk.parting)
+            self._walk(walk)
+            if walk.faults:
+                return walk.faults
+            if walk.rounded and precision.agrees_in_float64(self.trials, outcome):
+                return walk.rounded[:1]
+            if self.found:
                 break
-        if not any(each.confirmed for each in found) and not only_confirmed:
-            found = precision.as_noise(trials, outcome) or found
-        if only_confirmed and case.scale != 1:  # There, values are too alike to align surely.
-            return [each for each in found if each.fault.cause in ("norm-epsilon", "activation")]
-        return [each for each in found if each.confirmed or is_padded or not only_confirmed]
+        return []
 
-    def _aligned(self, outcome: Outcome, sharpness: float) -> tuple[Parting, list[Located]]:
+    def _start(self, outcome: Outcome, sharpness: float, is_padded: bool) -> _Walk:
         trials, pair = self.trials, self.trials.pair
         arrays = trials.space.arrays(outcome.case)
-        mode = Mode(
-            earlier=trials.space.earlier_calls(outcome.case), hooks=[NoDropout()] * bool(pair.hooks)
-        )
+        # Dropouts are compared apart, by their rates and places.
+        hooks = [NoDropout()] if pair.hooks else []
+        mode = Mode(earlier=trials.space.earlier_calls(outcome.case), hooks=hooks)
         real = {}
         if trials.framing and not outcome.errors:
             real = trials.framing.real(arrays, pair.reference.run(arrays, pair.mode()))
         failed = [gap.output for gap in outcome.gaps if not gap.ok]
         parting = Parting(pair, arrays, (mode, mode), failed, real, sharpness)
-        if node := precision.first_narrowed(parting):  # That would hide every other fault.
-            narrowed = [located_at(parting, PORT, node, precision.narrowed(node))]
-            wide = replace(mode, rounding=Widened())
-            return Parting(pair, arrays, (mode, wide), failed, real, sharpness), narrowed
-        return parting, []
+        node = precision.first_in_half_precision(parting)
+        if node is None:
+            return _Walk(parting, is_padded)
+        # Half precision is a fault, and would hide every other, so the port is traced upcast.
+        fault = located_at(parting, PORT, node, precision.half_precision(node))
+        upcast = replace(mode, rounding=Widened())
+        parting = Parting(pair, arrays, (mode, upcast), failed, real, sharpness)
+        return _Walk(parting, is_padded, faults=[fault])
 
-    def _walk(self, parting: Parting, is_padded: bool, rounded: list[Located]) -> Iterator[Located]:
+    def _walk(self, walk: _Walk) -> None:
+        parting = walk.parting
         for count in range(MOST_CUTS):
             alignment = parting.alignment
             if not (alignment.lost or alignment.lost_fixed or alignment.failing_sinks):
                 return
-            stored = weight_cut(alignment, parting.units)
-            is_skip = stored is not None and any(
-                is_past_a_skipped_layer(pair, alignment, parting.units) for pair in stored[0]
-            )
-            if stored and not is_skip:
-                parting.apply(stored[1])
-                yield from (weights.located(parting, pair) for pair in stored[0])
-                continue
-            chosen = self._next_cut(parting, is_skip)
-            if chosen is None:
-                yield from _where_it_raised(parting)
-                return
-            cut, branches, finding = chosen
-            matters = self._move_past(parting, cut, is_padded)
-            if finding is None or not matters:
-                continue
-            # Past a fault that masks everything, any two values look alike. If a mask is at
-            # fault, a padded case shows more.
-            may_wait = self.trials.space.lengths and not (is_padded or _blames_a_mask(finding))
-            if any(_is_blank(b) and (count or (may_wait and _masks(b))) for b in branches):
-                continue
-            each = located(parting, branches, finding)
-            told = replace(finding, evidence=each.fault.evidence, fix=each.fault.fix or "")
-            told = self._of_lengths(told, branches, cut, is_padded)
-            fault = replace(each.fault, cause=told.cause, evidence=told.evidence, fix=told.fix)
-            each = replace(each, fault=fault, confirmed=told.confirmed)
-            if finding.cause == "precision":
-                rounded[:] = sorted(
-                    [*rounded, each], key=lambda one: one is each and branches[PORT].error < 1e-4
+            is_past_a_skip = False
+            if in_weights := weight_cut(alignment, parting.units):
+                layers, patches = in_weights
+                # Where one side skips a layer, the next two only seem to be counterparts.
+                is_past_a_skip = any(
+                    is_past_a_skipped_layer(each, alignment, parting.units) for each in layers
                 )
-            elif count and cut.output and each.fault.layer is None and not finding.confirmed:
-                self.notes += [INCOMPLETE] * (INCOMPLETE not in self.notes)
-            else:
-                for branch, culprit in zip(branches, finding.culprits, strict=True):
-                    nodes = [culprit] if culprit else branch.computing or branch.region.own
-                    self._blamed |= {_key(branch, node) for node in nodes}
-                yield each
-        self.notes.append(INCOMPLETE)
+                if not is_past_a_skip:
+                    parting.apply(patches)
+                    walk.faults += [weights.located(parting, each) for each in layers]
+                    continue
+            examined = next_cut(parting, is_past_a_skip, self._blame)
+            if examined is None:
+                walk.faults += _where_it_raised(parting)
+                return
+            self._take(walk, examined, is_first=count == 0)
+        self._note_incomplete()
 
-    def _next_cut(
-        self, parting: Parting, is_skip: bool
-    ) -> tuple[Cut, Branches, Finding | None] | None:
-        """A partial cut that is a mere factor may only be the two sides' order of applying it."""
+    def _take(self, walk: _Walk, examined: Examined, is_first: bool) -> None:
+        """Go past a cut, and keep its fault if it is one."""
+        cut, branches, finding = examined
+        matters = matters_once_patched(walk.parting, cut, walk.is_padded)
+        if finding is None or not matters:
+            return
+        awaits_padded_case = bool(self.trials.space.lengths) and not walk.is_padded
+        if is_blanked_out(branches, finding, is_first, awaits_padded_case):
+            log.info("Passed over, since a mask has left no values there to compare")
+            return
+        found = located(walk.parting, branches, finding)
+        found = as_a_fault_of_lengths(found, branches, cut, walk.is_padded)
+        is_a_bare_remainder = cut.output and found.fault.layer is None and not finding.confirmed
+        if finding.cause == "precision":
+            walk.rounded.append(found)
+        elif is_a_bare_remainder and not is_first:
+            self._note_incomplete()
+        else:
+            log.info("Placed in %r, and in the port %r", found.fault.layer, found.fault.port_layer)
+            self._blame.add(branches, finding)
+            walk.faults.append(found)
 
-        def examined(cut: Cut) -> tuple[Cut, Branches, Finding | None]:
-            branches = Branch(parting, cut, REFERENCE), Branch(parting, cut, PORT)
-            is_misfed = not any(b.region.own for b in branches)
-            keys = (
-                _key(b, n)
-                for b in branches
-                for n in b.region.own
-                or [*b.region.nodes, *filter(None, [b.region.user] * is_misfed)]
-            )
-            return cut, branches, explain(branches) if self._blamed.isdisjoint(keys) else None
-
-        scaled: tuple[Cut, float] | None = None
-        chosen = None
-        for cut in first_cuts(parting.alignment, is_skip):
-            factor = (
-                factor_between(Branch(parting, cut, PORT))
-                if cut.healing is Healing.PARTIAL
-                else None
-            )
-            if factor is None:
-                chosen = cut
-                break
-            scaled = scaled or (cut, factor)
-        if (chosen := chosen or output_cut(parting.alignment)) is None:
-            return None
-        _, branches, finding = result = examined(chosen)
-        if scaled and finding and not finding.confirmed:
-            factors = [abs(x) for branch in branches for x in scalars_in(branch.region)]
-            both_ways = [
-                f
-                for f in factors
-                if f and min(abs(f * scaled[1] - 1), abs(f / scaled[1] - 1)) < 1e-4
-            ]
-            if len(both_ways) < 2:
-                return examined(scaled[0])
-        return result
-
-    @staticmethod
-    def _move_past(parting: Parting, cut: Cut, is_padded: bool) -> bool:
-        """Whether the cut reaches a real output. In a padded batch it may lie in padding alone."""
-        alignment = parting.alignment
-        if cut.output:
-            alignment.drop(cut.output)
-            return True
-        before = [(sink, alignment.array(sink.driven)) for sink in alignment.failing_sinks]
-        parting.apply(cut.patches)
-        # Masks of -1e9 and of -inf differ, and mostly come to the same.
-        is_mask = all(
-            each.array.dtype.kind == "f"
-            and each.array.min(initial=0) < MASKED
-            and not each.result.is_signal
-            for each in (cut.driven, cut.fixed)
-        )
-        if not (is_padded or is_mask) or parting.alignment is not alignment:
-            return True
-        least = parting.tolerance**0.5 if is_mask else parting.tolerance
-        for sink, old in before:
-            new, real = alignment.array(sink.driven), ... if sink.real is None else sink.real
-            if old is None or new is None or misfit(old[real], new[real]) > least:
-                return True
-        return False
-
-    def _of_lengths(
-        self, finding: Finding, branches: Branches, cut: Cut, is_padded: bool
-    ) -> Finding:
-        """A fault that needs padding to show, or that is in a returned count, is one of lengths."""
-        result = branches[REFERENCE].region.result
-        is_count = (
-            result.array.ndim == 1 and result.array.dtype.kind in "iu" and not result.is_signal
-        )
-        if cut.output and is_count:
-            rule = "work a length out layer by layer: (n + padding - kernel) // stride + 1"
-            ours, theirs = (branch.region.array.ravel()[:4].tolist() for branch in branches)
-            evidence = f"the returned lengths are {ours} in the reference and {theirs} in the port"
-            return replace(
-                finding,
-                cause="length",
-                evidence=evidence,
-                fix=f"{finding.fix}; {rule}" if finding.confirmed else rule,
-                confirmed=True,
-            )
-        if is_padded and finding.cause != "precision":
-            rule = "mask the frames past each length where the reference does"
-            return replace(
-                finding,
-                cause="length",
-                evidence=f"in a padded batch, {finding.evidence}",
-                fix=f"{rule}: {finding.fix}",
-            )
-        return finding
+    def _note_incomplete(self) -> None:
+        if INCOMPLETE not in self.notes:
+            self.notes.append(INCOMPLETE)
 
 
-def _is_blank(branch: Branch) -> bool:
-    """Whether a signal is uniform, or has only a value for each channel left."""
-    result, array = branch.region.result, numbers(branch.region.array)
-    if not result.is_signal or array.size <= 2:
-        return False
-    core = collapsed(array, branch.tolerance)
-    return core.size == 1 or (result.varies and core.squeeze().ndim < 2 < array.squeeze().ndim)
+def _is_certain(found: Located, scale: float | None, is_padded: bool) -> bool:
+    """Whether it is a fault of its own, where others are known already."""
+    if scale != 1:
+        return found.fault.cause in _SHOWN_BY_SCALE
+    return found.confirmed or is_padded
 
 
-def _blames_a_mask(finding: Finding) -> bool:
-    results = (value for node in finding.culprits if node for value in node.outputs[:1])
-    return any(not value.is_signal for value in results)
-
-
-def _masks(branch: Branch) -> bool:
-    given = (value for node in branch.computing for value in node.inputs)
-    return any(value.varies and not value.is_signal for value in given)
-
-
-def _key(branch: Branch, node: Node) -> object:
-    return branch.side, node.call and node.call.path, node.name, node.lines
-
-
-def _where_it_raised(parting: Parting) -> Iterator[Located]:
-    for side, graph in enumerate(parting.graphs):
-        if graph.error and graph.nodes and not parting.graphs[1 - side].error:
-            node, role = graph.nodes[-1], ("reference", "port")[side]
-            verb = "after" if node.outputs else "in"
+def _where_it_raised(parting: Parting) -> list[Located]:
+    for side in (REFERENCE, PORT):
+        graph = parting.graphs[side]
+        if graph.error and graph.nodes and not parting.graphs[other_side(side)].error:
+            node = graph.nodes[-1]
+            when = "after" if node.outputs else "in"
             finding = Finding(
                 "shape",
-                f"the {role} raises {verb} {node.name}, "
+                f"the {ROLES[side]} raises {when} {node.name}, "
                 f"where the other side goes on ({graph.error})",
                 "make both take such an input or both refuse it, "
                 "or start the Input's range above it",
             )
-            yield located_at(parting, side, node, finding)
+            return [located_at(parting, side, node, finding)]
+    return []

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from parity_core.inputs import Input
 from parity_core.side import Side
 from parity_core.space import Case, Space
 
+# For each input of ids. A vocabulary that these cannot hold is searched only where tables differ.
 MOST_CASES = 16
 
 
@@ -27,10 +29,15 @@ def token_cases(sides: Sequence[Side], space: Space, seed: int) -> Iterator[Case
 
 
 def with_fewest_tokens(trials: Trials, failure: Outcome) -> Outcome:
-    while failure.case.tokens and len(ids := failure.case.tokens[1]) > 1:
+    """Halve the ids of a failing case for as long as one half still fails."""
+    while failure.case.tokens:
+        index, ids = failure.case.tokens
+        if len(ids) <= 1:
+            break
         halves = ids[: len(ids) // 2], ids[len(ids) // 2 :]
-        cases = [replace(failure.case, tokens=(failure.case.tokens[0], half)) for half in halves]
-        if not (smaller := next((o for o in map(trials.run, cases) if o.failed), None)):
+        outcomes = (trials.run(replace(failure.case, tokens=(index, half))) for half in halves)
+        smaller = next((outcome for outcome in outcomes if outcome.failed), None)
+        if smaller is None:
             break
         failure = smaller
     return failure
@@ -51,18 +58,18 @@ def _token_inputs(space: Space) -> Iterator[tuple[int, list[str], int]]:
 
 def _differing_rows(sides: Sequence[Side], vocabulary: int) -> list[int]:
     """Of tables that are mostly the same on both sides, the rows that are not, worst first."""
-    ours, theirs = (
-        [
-            w.read()[:vocabulary]
-            for w in side.weights()
-            if len(w.shape) == 2 and w.shape[0] >= vocabulary
-        ]
-        for side in (sides[0], sides[-1])
-    )
     apart: Array = np.zeros(vocabulary)
-    for a, b in ((a, b) for a in ours for b in theirs if a.shape == b.shape):
+    for a, b in product(_tables(sides[0], vocabulary), _tables(sides[-1], vocabulary)):
+        if a.shape != b.shape:
+            continue
         rows = np.flatnonzero((a != b).any(axis=1))
         if len(rows) < vocabulary / 2:
             by_row = np.abs(a[rows].astype(np.float64) - b[rows]).max(axis=1, initial=0)
             apart[rows] = np.maximum(apart[rows], np.nan_to_num(by_row, nan=np.inf))
     return [int(row) for row in np.argsort(-apart)[: np.count_nonzero(apart)]]
+
+
+def _tables(side: Side, vocabulary: int) -> list[Array]:
+    """The matrices that have a row for each id."""
+    matrices = (weight for weight in side.weights() if len(weight.shape) == 2)
+    return [weight.read()[:vocabulary] for weight in matrices if weight.shape[0] >= vocabulary]

@@ -1,5 +1,11 @@
-"""Running one case through both sides and all the checks."""
+"""Running one case through both sides and all the checks.
 
+Both sides run once, and their outputs are compared. If those agree, the later checks run in the
+order of `Check`, each where it applies, until one fails. The costly ones run only on the cases that
+are planned as thorough.
+"""
+
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -17,6 +23,8 @@ from parity_core.gaps import Gap, is_informative, worst
 from parity_core.pair import Pair
 from parity_core.side import Order, Side
 from parity_core.space import Case, Space
+
+log = logging.getLogger(__name__)
 
 
 class Check(Enum):
@@ -80,6 +88,7 @@ class Trials:
         try:
             return self._run(case)
         except TooFewValues:
+            log.info("Skipped the sizes %s, which give a norm one value", case.shape)
             note = "Cases that give a norm one value were skipped: torch refuses them."
             return Outcome(case, notes=[note])
         except Unsupported:  # A recording has only its own cases.
@@ -122,12 +131,16 @@ class Trials:
             # A model may count on its longest item filling the batch, which a lone one need not.
             full = self.space.arrays(replace(case, is_padded=False))
             if self.space.batch_size(arrays) == 1 and not all(map(same_bits, arrays, full)):
+                log.info("The reference raised on one padded item, so it is run unpadded")
                 return self._run(replace(case, is_padded=False))
+        if len(errors) == len(self.pair.sides):
+            log.info("Excused, since both sides raise at the sizes %s", case.shape)
+            return Outcome(case, Check.RAISING, errors=errors)
         gaps = [
             Gap(f"the {self.pair.role_of(side)} raised", problem=f"{error}; the other side returns")
             for side, error in errors.items()
         ]
-        return Outcome(case, Check.RAISING, gaps if len(errors) == 1 else [], errors=errors)
+        return Outcome(case, Check.RAISING, gaps, errors=errors)
 
     def _settle(self, arrays: Arrays, outputs: list[Outputs]) -> list[Outputs]:
         """What can be learned only once both sides have run. It gives their outputs under that."""
@@ -138,7 +151,8 @@ class Trials:
         if pair.settle_output_names(outputs[0], outputs[1]) or self.unreadable or pair.hooks:
             outputs = [side.run(arrays, pair.mode()) for side in pair.sides]
         pair.settle_output_orders(outputs[0], outputs[1], self.options.output_axes)
-        if pair.port.convention.output_orders:
+        if orders := pair.port.convention.output_orders:
+            log.info("The port's outputs are taken to have their axes in the orders %s", orders)
             outputs[1] = pair.port.run(arrays, pair.mode())
         if self.space.lengths:
             self.framing = Framing(pair, self.space, arrays)
@@ -147,39 +161,43 @@ class Trials:
     def _later_checks(
         self, case: Case, arrays: Arrays, outputs: list[Outputs]
     ) -> Iterator[tuple[Check, list[Gap]]]:
+        if self.pair.hooks:
+            yield from self._with_dropout_held(case, arrays)
+        if any(item.isolated for item in self.space.lengths) and not case.earlier:
+            yield from self._each_against_itself(arrays, outputs)
+        if case.is_thorough and self.options.training:
+            self.statistics = self.statistics or StatisticsCheck(self.pair, self._first_arrays())
+            yield Check.STATISTICS, self.statistics.gaps(arrays)
+        if case.is_thorough and self.options.gradients:
+            yield Check.GRADIENTS, self._gradient_gaps(arrays, outputs[0])
+
+    def _with_dropout_held(self, case: Case, arrays: Arrays) -> Iterator[tuple[Check, list[Gap]]]:
+        """What holding dropout fixed hides: the compiled code, and the shapes of the masks."""
+        is_thorough = case.is_thorough and case.is_usual
         for side in self.pair.sides:
-            if self.pair.hooks and side.has_stand_in:
-                is_thorough = case.is_thorough and case.is_usual
+            if side.has_stand_in:
                 yield Check.COMPILING, compiled_gaps(self.pair, side, arrays, is_thorough)
-        if self.pair.hooks and case is self.settled_on:
+        if case is self.settled_on:
             unpadded = self.space.arrays(replace(case, is_padded=False))
             self.unmatched_mask = unmatched_mask(self.pair, unpadded)
             yield Check.MASKS, [self.unmatched_mask.gap] if self.unmatched_mask else []
-        if any(item.isolated for item in self.space.lengths) and not case.earlier:
-            for side, own in zip(self.pair.sides, outputs, strict=True):
-                yield from (
-                    (Check.PADDING, gaps) for gaps in self._against_itself(side, arrays, own)
-                )
-        if not case.is_thorough:
-            return
-        if self.options.training:
-            self.statistics = self.statistics or StatisticsCheck(self.pair, self._first_arrays())
-            yield Check.STATISTICS, self.statistics.gaps(arrays)
-        if self.options.gradients:
-            try:
-                self.gradients = self.gradients or GradientCheck(self.pair, self._first_arrays())
-                real = self.framing.real(arrays, outputs[0], strictly=True) if self.framing else {}
-                yield Check.GRADIENTS, self.gradients.gaps(arrays, real)
-            except ModelError as error:
-                raise ValueError(
-                    f"a side cannot take gradients ({error}); leave them out"
-                ) from error
 
-    def _against_itself(self, side: Side, arrays: Arrays, outputs: Outputs) -> Iterator[list[Gap]]:
+    def _each_against_itself(
+        self, arrays: Arrays, outputs: list[Outputs]
+    ) -> Iterator[tuple[Check, list[Gap]]]:
         assert self.framing is not None
-        yield self.framing.count_gaps(side, arrays, outputs)
-        # In training, batch norm mixes the items by design.
-        yield [] if self.options.training else self.framing.leak_gaps(side, arrays)
+        for side, own in zip(self.pair.sides, outputs, strict=True):
+            yield Check.PADDING, self.framing.count_gaps(side, arrays, own)
+            if not self.options.training:  # In training, batch norm mixes the items by design.
+                yield Check.PADDING, self.framing.leak_gaps(side, arrays)
+
+    def _gradient_gaps(self, arrays: Arrays, expected: Outputs) -> list[Gap]:
+        try:
+            self.gradients = self.gradients or GradientCheck(self.pair, self._first_arrays())
+            real = self.framing.real(arrays, expected, strictly=True) if self.framing else {}
+            return self.gradients.gaps(arrays, real)
+        except ModelError as error:
+            raise ValueError(f"a side cannot take gradients ({error}); leave them out") from error
 
     def _shared_defects(self, case: Case, arrays: Arrays, outputs: Outputs) -> Iterator[str]:
         """The two sides agree here, so whatever is wrong with the reference is wrong with both."""

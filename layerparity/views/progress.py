@@ -1,17 +1,12 @@
 """Progress on stderr: one line that changes on a terminal, and a line now and then in a log."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from layerparity.results import PropertyResult
 from weight_transfer.stopping import always
-
-if TYPE_CHECKING:  # A report shows itself through its views.
-    from layerparity.report import PropertyResult
 
 # Seconds before a check shows progress, and between two lines of it in a log.
 PATIENCE, LOG_INTERVAL = 3, 15

@@ -1,19 +1,21 @@
-"""A report as plain text."""
+"""A report as plain text: a headline, rows of facts, and then each fault with its rows.
 
-from __future__ import annotations
+The web page shows the same headline and rows, so those are made apart from their layout.
+"""
 
 import os
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_UP, Context
-from itertools import groupby
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # A report shows itself through its views.
-    from layerparity.report import Fault, PropertyResult, Report, Summary
+from layerparity.results import Fault, PropertyResult, ReportData, SummaryData
 
-
-WIDTH, MOST_LISTED, MOST_FAULTS = 100, 6, 12
+WIDTH, LABEL_WIDTH = 100, 16
+# More layers than this are only counted, and more faults are left to the JSON and HTML reports.
+MOST_LISTED, MOST_FAULTS = 6, 12
+# A wrapped command or path cannot be pasted.
+_NEVER_WRAPPED = ("repeat", "reference", "port")
+# Each is a label and its text.
 Rows = list[tuple[str, str]]
 
 
@@ -29,10 +31,13 @@ def table(rows: Sequence[Sequence[object]], indent: str = "") -> str:
 
 
 def share(error: float, allowance: float) -> float:
-    return error / allowance if allowance else float(bool(error))
+    """Where nothing is allowed, any error takes all of it."""
+    if allowance:
+        return error / allowance
+    return 1.0 if error else 0.0
 
 
-def headline(report: Report) -> str:
+def headline(report: ReportData) -> str:
     if report.ok:
         return _headline_of_a_pass(report)
     failed = sum(case.outcome == "different" for case in report.tried)
@@ -42,7 +47,7 @@ def headline(report: Report) -> str:
     return f"DIFFERENT in {failed} of {report.cases} cases{several}"
 
 
-def _headline_of_a_pass(report: Report) -> str:
+def _headline_of_a_pass(report: ReportData) -> str:
     words = "EQUAL" if report.snr is None else f"EQUAL at {report.precision}"
     words += f" in {counted(report.cases, 'case')}"
     if report.properties:
@@ -77,22 +82,21 @@ def _as_a_percentage(share: float) -> str:
     return f"{percent:f}%"
 
 
-def facts(report: Report) -> Rows:
+def facts(report: ReportData) -> Rows:
     """All but the faults."""
+    shape = ", ".join(f"{axis}={size}" for axis, size in (report.shape or {}).items())
+    lossy = ", ".join(f"{layer_name(path)} (to {snr:g} dB)" for path, snr in report.lossy_layers)
     rows = [
-        ("smallest shape", ", ".join(f"{k}={v}" for k, v in (report.shape or {}).items())),
+        ("smallest shape", shape),
         ("finding", report.finding),
         ("fix", None if report.faults else report.fix),
         ("signal to noise", None if report.snr is None else f"{report.snr:g} dB"),
-        (
-            "lose the most",
-            ", ".join(f"{layer_name(p)} (to {n:g} dB)" for p, n in report.lossy_layers),
-        ),
+        ("lose the most", lossy),
         ("unchecked", listed(report.unchecked)),
         ("repeat", report.repeat),
         *(("note", note) for note in report.notes),
     ]
-    return [(label, printable(text)) for label, text in rows if text]
+    return _filled(rows)
 
 
 def layer_name(path: str | None) -> str:
@@ -100,22 +104,34 @@ def layer_name(path: str | None) -> str:
 
 
 def listed(paths: Sequence[str]) -> str:
-    more = f", and {len(paths) - MOST_LISTED} more" * (len(paths) > MOST_LISTED)
-    return ", ".join(map(layer_name, paths[:MOST_LISTED])) + more
+    names = [layer_name(path) for path in paths[:MOST_LISTED]]
+    if len(paths) > MOST_LISTED:
+        names.append(f"and {len(paths) - MOST_LISTED} more")
+    return ", ".join(names)
 
 
 def fault_facts(fault: Fault) -> Rows:
-    is_placed = fault.layer is not None or fault.port_layer is not None
-    rows = [
-        (
-            "layer",
-            f"{layer_name(fault.layer)}  (in the port: {layer_name(fault.port_layer)})" * is_placed,
-        ),
-        ("also in", listed(fault.also_in)),
-        ("evidence", fault.evidence),
-        ("fix", fault.fix),
-    ]
+    """All but its source lines."""
+    return [*_where(fault), *_why(fault)]
+
+
+def _where(fault: Fault) -> Rows:
+    layers = None
+    if fault.layer is not None or fault.port_layer is not None:
+        layers = f"{layer_name(fault.layer)}  (in the port: {layer_name(fault.port_layer)})"
+    return _filled([("layer", layers), ("also in", listed(fault.also_in))])
+
+
+def _why(fault: Fault) -> Rows:
+    return _filled([("evidence", fault.evidence), ("fix", fault.fix)])
+
+
+def _filled(rows: Sequence[tuple[str, str | None]]) -> Rows:
     return [(label, printable(text)) for label, text in rows if text]
+
+
+def line_number(source: str) -> int:
+    return int(source.rpartition(":")[2])
 
 
 def short_source(source: str) -> str:
@@ -127,35 +143,37 @@ def _source_rows(fault: Fault) -> Iterator[tuple[str, str]]:
     sides = (("reference", fault.source, fault.code), ("port", fault.port_source, fault.port_code))
     for role, source, code in sides:
         if source:
-            line = dict(code).get(int(source.rpartition(":")[2]), "")
+            line = dict(code).get(line_number(source), "")
             yield role, f"{short_source(source)}  {printable(line.strip())}"
 
 
 def property_rows(results: list[PropertyResult]) -> list[tuple[str, ...]]:
     """One row a property, over all presets."""
-    order = list(dict.fromkeys(result.property for result in results))
-    by_property = sorted(results, key=lambda result: order.index(result.property))
-    rows: list[tuple[str, ...]] = [("property", "cases", "error", "allowance", "in", "result")]
-    for name, group in groupby(by_property, key=lambda result: result.property):
-        each = list(group)
-        top = max(each, key=lambda r: (not r.ok, share(r.error, r.allowance)))
-        exact = "exact" if top.ok else "-"
-        figures = [f"{n:.1e}" if top.allowance else exact for n in (top.error, top.allowance)]
-        where = top.preset if top.allowance or not top.ok else "all"
-        cases = str(sum(result.cases for result in each))
-        rows.append((name, cases, *figures, where, "ok" if top.ok else "FAILED"))
-    return rows
+    by_property: dict[str, list[PropertyResult]] = {}
+    for result in results:
+        by_property.setdefault(result.property, []).append(result)
+    heading = ("property", "cases", "error", "allowance", "in", "result")
+    return [heading, *map(_property_row, by_property.values())]
 
 
-def render(report: Report) -> str:
+def _property_row(results: list[PropertyResult]) -> tuple[str, ...]:
+    worst = max(results, key=lambda each: (not each.ok, share(each.error, each.allowance)))
+    if worst.allowance:
+        figures = (f"{worst.error:.1e}", f"{worst.allowance:.1e}", worst.preset)
+    elif worst.ok:
+        figures = ("exact", "exact", "all")
+    else:
+        figures = ("-", "-", worst.preset)
+    cases = sum(result.cases for result in results)
+    return worst.property, str(cases), *figures, "ok" if worst.ok else "FAILED"
+
+
+def render(report: ReportData) -> str:
     lines = [table(property_rows(report.properties)), ""] if report.properties else []
     lines += [headline(report), *_wrapped(facts(report))]
     for number, fault in enumerate(report.faults[:MOST_FAULTS], 1):
-        *place, evidence, fix = [*fault_facts(fault), *[("fix", "")] * (not fault.fix)]
-        lines += [
-            f"fault {number}: {fault.cause}",
-            *_wrapped([*place, *_source_rows(fault), evidence, fix]),
-        ]
+        lines.append(f"fault {number}: {fault.cause}")
+        lines += _wrapped([*_where(fault), *_source_rows(fault), *_why(fault)])
     if len(report.faults) > MOST_FAULTS:
         lines.append(
             f"The JSON and HTML reports have {len(report.faults) - MOST_FAULTS} more faults."
@@ -165,21 +183,21 @@ def render(report: Report) -> str:
 
 def _wrapped(rows: Rows) -> Iterator[str]:
     for label, text in rows:
-        margin = f"  {label:<16}"
-        if label in ("repeat", "reference", "port"):  # A wrapped command or path cannot be pasted.
+        margin = f"  {label:<{LABEL_WIDTH}}"
+        if label in _NEVER_WRAPPED:
             yield margin + text
         else:
-            indents = {"initial_indent": margin, "subsequent_indent": " " * len(margin)}
-            yield from textwrap.wrap(text, WIDTH, **indents)  # type: ignore[arg-type]
+            indent = " " * len(margin)
+            yield from textwrap.wrap(text, WIDTH, initial_indent=margin, subsequent_indent=indent)
 
 
-def summary_headline(summary: Summary) -> str:
+def summary_headline(summary: SummaryData) -> str:
     verdicts = [report.verdict for report in summary.pairs.values()]
     counts = (f"{verdicts.count(word)} {word}" for word in sorted(set(verdicts), key=len))
     return f"{summary.verdict.upper()}: of {len(verdicts)} pairs, {', '.join(counts)}"
 
 
-def pair_rows(summary: Summary) -> list[tuple[str, ...]]:
+def pair_rows(summary: SummaryData) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [("pair", "result", "cases", "first layer", "cause")]
     for target, report in summary.pairs.items():
         where = (layer_name(report.layer), str(report.cause)) if report.faults else ("-", "-")
@@ -187,5 +205,5 @@ def pair_rows(summary: Summary) -> list[tuple[str, ...]]:
     return rows
 
 
-def render_summary(summary: Summary) -> str:
+def render_summary(summary: SummaryData) -> str:
     return f"{table(pair_rows(summary))}\n\n{summary_headline(summary)}"

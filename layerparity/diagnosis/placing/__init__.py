@@ -1,0 +1,161 @@
+"""How a fault gets its layer and its line: the innermost layer whose own code or settings hold it.
+
+Every traced operation knows the layer call that ran it, and the user's lines that led there. So to
+place a fault is to choose a call and an operation on each side:
+
+1. Each side's place comes from its own branch (`own.py`). It is where the culprit ran, if the
+   explanation names one, and otherwise the call around the operations that only this side does.
+2. A side may have no place of its own, as when it lacks a step. It then gets the counterpart of
+   the other side's layer: the call that has the most values in common with it (`counterpart.py`).
+3. A stock layer that is fed the wrong value is not at fault, so the blame moves up to its caller.
+4. A guess that nothing confirmed names no layer, unless both sides' places are known.
+5. Each call becomes a path and a line (`places.py`).
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from layerparity.diagnosis.branches import (
+    PORT,
+    REFERENCE,
+    Branch,
+    Branches,
+    other_side,
+    reference_first,
+    stock_call,
+)
+from layerparity.diagnosis.findings import NARROW_IT_DOWN, Finding, Located
+from layerparity.diagnosis.listing import listed_calls
+from layerparity.diagnosis.placing.counterpart import counterpart, fed_the_same
+from layerparity.diagnosis.placing.own import own_place, spans_layers
+from layerparity.diagnosis.placing.places import UNKNOWN, Place, line_of, path_of, place_of
+from layerparity.results import Fault
+from parity_core.graph.nodes import Node
+from parity_core.parting import Parting
+from parity_core.vocabulary import Op, groups, op_of
+
+log = logging.getLogger(__name__)
+
+_UNALIGNED = "the two runs could not be aligned closely enough to name a layer"
+
+
+def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
+    """The fault at a cut."""
+    places = _places(parting, branches, finding)
+    if finding.cause == "wiring":
+        places = [_feeder_of(places[branch.side], branch) for branch in branches]
+    if not finding.confirmed and not _is_narrow_enough(places, branches, finding):
+        log.info("No layer is named, since neither the cause nor the place is certain")
+        places = [replace(places[REFERENCE], call=None, is_known=False), UNKNOWN]
+        evidence = f"{_UNALIGNED}: {finding.evidence}"
+        finding = replace(finding, evidence=evidence, fix=NARROW_IT_DOWN)
+    found = _located(parting, places, finding)
+    fault = replace(
+        found.fault, steps=listed_calls(branches.reference), port_steps=listed_calls(branches.port)
+    )
+    if _is_in_fixed_ids(branches.reference):
+        layer, port_layer = (_path_of_the_user(parting, branch) for branch in branches)
+        fault = replace(fault, layer=layer, port_layer=port_layer)
+    return replace(found, fault=fault)
+
+
+def located_between(parting: Parting, nodes: Sequence[Node], finding: Finding) -> Located:
+    """The fault in a known operation of the reference and one of the port."""
+    return _located(parting, [place_of(node) for node in nodes], finding)
+
+
+def located_at(parting: Parting, side: int, node: Node, finding: Finding) -> Located:
+    """The fault in a known operation of one side."""
+    places = reference_first(side, place_of(node), fed_the_same(parting, side, node))
+    return _located(parting, places, finding)
+
+
+def _places(parting: Parting, branches: Branches, finding: Finding) -> list[Place]:
+    """Steps 1 and 2."""
+    in_reference, in_port = (
+        own_place(branch, branches.opposite(branch), finding.culprits[branch.side])
+        for branch in branches
+    )
+    if in_reference is None or _yields_to_the_culprit(in_reference, REFERENCE, branches, finding):
+        in_reference = counterpart(parting, branches, REFERENCE, in_port)
+    if in_port is None or _yields_to_the_culprit(in_port, PORT, branches, finding):
+        in_port = counterpart(parting, branches, PORT, in_reference)
+    if _is_blamed_by_chance(in_reference, branches, finding):
+        in_reference = counterpart(parting, branches, REFERENCE, in_port)
+    return [in_reference, in_port]
+
+
+def _yields_to_the_culprit(own: Place, side: int, branches: Branches, finding: Finding) -> bool:
+    """Whether the other side's culprit says more than this side's own operations do."""
+    branch, other = branches[side], branches[other_side(side)]
+    culprit = finding.culprits[other.side]
+    if culprit is None or finding.culprits[side]:
+        return False
+    only_pads = own.node and op_of(own.node.name) is Op.PAD and not branch.computing
+    if only_pads:  # The padding is what this side does differently.
+        return False
+    return spans_layers(branch.computing) or culprit not in other.computing
+
+
+def _is_blamed_by_chance(in_reference: Place, branches: Branches, finding: Finding) -> bool:
+    """The port's slip may lie far back, in a length or a mask. A change to the reference that is
+    much nearer to the cut can then happen to mend it as well."""
+    culprit = finding.culprits[PORT]
+    if culprit is None or finding.cause == "wiring" or stock_call(culprit):
+        return False
+    is_near = in_reference.node in branches.reference.computing
+    return is_near and culprit not in branches.port.computing and not culprit.outputs[0].is_signal
+
+
+def _feeder_of(place: Place, branch: Branch) -> Place:
+    """Step 3. A value that the stock layer made for itself is its own affair."""
+    if not (place.call and place.call.is_stock):
+        return place
+    maker = branch.region.entering()[0].node
+    if maker and maker.call is place.call:
+        return place
+    return Place(place.call.parent, place.node)
+
+
+def _is_narrow_enough(places: Sequence[Place], branches: Branches, finding: Finding) -> bool:
+    """Step 4: whether a finding that is not confirmed may still name a layer."""
+    in_reference, in_port = places
+    if finding.cause == "flatten-order":  # The order went wrong somewhere before the cut.
+        return False
+    if not in_reference.is_known:
+        return False
+    is_one_stock_layer = in_reference.call is not None and in_reference.call.is_stock
+    return in_port.is_known or (branches.port.is_opaque and is_one_stock_layer)
+
+
+def _is_in_fixed_ids(branch: Branch) -> bool:
+    """Ids that never vary, such as positions, are like a setting of the embedding they go to."""
+    user = branch.region.user
+    if user is None or branch.region.result.varies:
+        return False
+    return op_of(user.name) in groups.LOOKUPS and stock_call(user) is not None
+
+
+def _path_of_the_user(parting: Parting, branch: Branch) -> str | None:
+    user = branch.region.user
+    return path_of(Place(user.call if user else None, None), parting.pair.sides[branch.side])
+
+
+def _located(parting: Parting, places: Sequence[Place], finding: Finding) -> Located:
+    """Step 5."""
+    in_reference, in_port = places
+    reference, port = parting.pair.sides
+    fault = Fault(
+        finding.cause,
+        finding.evidence,
+        finding.fix,
+        layer=path_of(in_reference, reference),
+        port_layer=path_of(in_port, port),
+        source=line_of(in_reference, reference, finding.cause),
+        port_source=line_of(in_port, port, finding.cause),
+    )
+    if in_reference.node is None:
+        return Located(fault, confirmed=finding.confirmed)
+    position = in_reference.node.index / len(parting.graphs[REFERENCE].nodes)
+    return Located(fault, position, finding.confirmed)
