@@ -37,11 +37,8 @@ app = typer.Typer(
     result_callback=_exit_with,
     rich_markup_mode=None,
 )
-for in_workers in (
-    check,
-    translate,
-    record,
-):  # Those need the real stderr, and silence the frameworks there.
+# These need the real stderr, and silence the frameworks in their workers.
+for in_workers in (check, translate, record):
     app.command()(in_workers)
 for command in (convert, inspect, presets):
     app.command()(frameworks_silenced()(command))

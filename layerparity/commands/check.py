@@ -13,7 +13,7 @@ from typer import Argument, Option
 import layerparity
 from layerparity.commands.loading import TargetError
 from layerparity.commands.report_files import require_report_paths, write_reports
-from layerparity.commands.screen import frameworks_silenced
+from layerparity.commands.screen import Verbose, frameworks_silenced
 from layerparity.commands.targets import is_target, with_target
 from layerparity.recording.reading import is_recording
 from layerparity.report import EXIT_STATUS, Report, Summary
@@ -40,6 +40,7 @@ def check(
     ] = None,
     json_path: Annotated[Path | None, Option("--json", help="Write the report as JSON.")] = None,
     html_path: Annotated[Path | None, Option("--html", help="Write it as a web page.")] = None,
+    verbose: Verbose = False,
 ) -> int:
     """Check the built-in twins, or your own pairs.
 
@@ -55,39 +56,41 @@ def check(
             raise ValueError(
                 "pairs of your own take no presets and no --runtime; write each as file.py:name"
             )
-        result = _check_pairs(subjects, given)
+        result = _check_pairs(subjects, given, verbose)
     else:
         names = [name.strip() for listed in runtime or () for name in listed.split(",")]
         runtimes = {"runtimes": RUNTIME_NAMES if "all" in names else names} if names else {}
-        result = _check_presets(subjects, given | runtimes)
+        result = _check_presets(subjects, given | runtimes, verbose)
         print(result, flush=True)
     write_reports(result, json_path, html_path)
     return EXIT_STATUS[result.verdict]
 
 
-def _check_presets(presets: list[str], options: dict[str, Any]) -> Report:
+def _check_presets(presets: list[str], options: dict[str, Any], verbose: bool) -> Report:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # New processes would not see what this one has done to the frameworks or the twins.
-    workers = 0 if {"torch", "tensorflow"} & set(sys.modules) else min(cores, MOST_WORKERS)
-    with frameworks_silenced(), shown_progress() as show:
+    # New processes would not see what this one has done to the frameworks or the twins, and
+    # their logs would be lost.
+    stays_here = verbose or {"torch", "tensorflow"} & set(sys.modules)
+    workers = 0 if stays_here else min(cores, MOST_WORKERS)
+    with frameworks_silenced(verbose), shown_progress() as show:
         return layerparity.check_twins(*presets, **options, workers=workers, progress=show)
 
 
-def _check_pairs(targets: list[str], given: dict[str, int]) -> Report | Summary:
+def _check_pairs(targets: list[str], given: dict[str, int], verbose: bool) -> Report | Summary:
     if len(targets) == 1:
-        return _shown_check(targets[0], given)
+        return _shown_check(targets[0], given, verbose)
     reports = {}
     for target in targets:
         print(printable(target), flush=True)
-        reports[target] = _shown_check(target, given)
+        reports[target] = _shown_check(target, given, verbose)
         print()
     print(summary := Summary(reports), flush=True)
     return summary
 
 
-def _shown_check(target: str, given: dict[str, int]) -> Report:
+def _shown_check(target: str, given: dict[str, int], verbose: bool) -> Report:
     try:
-        report = with_target(target, partial(_check_pair, target, given))
+        report = with_target(target, partial(_check_pair, target, given), verbose)
         print(report, flush=True)
     except TargetError as error:
         print(f"{error.trace}error: {printable(error)}", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from layerparity.commands.elsewhere import recorded_by
 from layerparity.commands.loading import recording_of
+from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_target
 from layerparity.views.text import printable
 
@@ -27,6 +28,7 @@ def record(
     force: Annotated[
         bool, Option("--force", help="Overwrite a file that is no recording.")
     ] = False,
+    verbose: Verbose = False,
 ) -> int:
     """Store a model's answers, so that a port can be checked without it."""
     from layerparity.recording import file
@@ -36,7 +38,7 @@ def record(
     if python:
         contents = recorded_by(python, target, given)
     else:
-        contents = with_target(target, partial(recording_of, target, given))
+        contents = with_target(target, partial(recording_of, target, given), verbose)
     file.write(contents, path)
     cases = contents.header["cases"]
     print(

@@ -28,23 +28,23 @@ def is_target(word: str) -> bool:
     return ":" in word or word.endswith(".py")
 
 
-def with_target(target: str, use: Callable[[Any], Result]) -> Result:
+def with_target(target: str, use: Callable[[Any], Result], verbose: bool = False) -> Result:
     """`use(value)`, where a function stands for what it returns. `use` and its result must pickle.
 
     Every way of failing is a `TargetError`.
     """
     place, name = place_and_name(target)
     try:
-        (result,) = in_workers([partial(_run, place, name, use)])
+        (result,) = in_workers([partial(_run, place, name, use, verbose)])
     except WorkerDied as death:
         raise TargetError(f"{target}: {death}") from None
     return result
 
 
-def _run(place: str, name: str, use: Callable[[Any], Result]) -> Result:
+def _run(place: str, name: str, use: Callable[[Any], Result], verbose: bool) -> Result:
     _become_a_script(place)
     is_loaded = False
-    with frameworks_silenced():
+    with frameworks_silenced(verbose):
         try:
             value = value_of(place, name)
             is_loaded = True

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from layerparity.commands.loading import model_and_inputs
 from layerparity.commands.record import Target
+from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_target
 from layerparity.report import EXIT_STATUS, Report
 from layerparity.translation.folder import FILES, require_apart, written_if_equal
@@ -20,6 +21,7 @@ def translate(
     force: Annotated[
         bool, Option("--force", help="Replace an earlier translation in OUT.")
     ] = False,
+    verbose: Verbose = False,
 ) -> int:
     """Write the Keras port of a PyTorch model, with its weights and a test."""
     out = out.expanduser()
@@ -27,7 +29,7 @@ def translate(
 
     # This process owns the draft, so that it goes however the worker ends.
     def write(draft: Path) -> Report:
-        return with_target(target, partial(_write, target, out.absolute(), draft))
+        return with_target(target, partial(_write, target, out.absolute(), draft), verbose)
 
     report = written_if_equal(out.absolute(), force, write)
     files = f"{', '.join(FILES[:-1])} and {FILES[-1]}"
