@@ -13,7 +13,11 @@ VALUE_LIMIT = 250_000_000
 
 class Input:
     """One input of a pair. Keywords are its axes in order, under any names: an int is fixed, and
-    a pair is an inclusive range. Inputs that use the same name share that axis."""
+    a pair is an inclusive range. Inputs that use the same name share that axis.
+
+    >>> Input(batch=(1, 4), time=(7, 64), features=20).axes
+    {'batch': (1, 4), 'time': (7, 64), 'features': (20, 20)}
+    """
 
     def __init__(self, /, **axes: int | tuple[int, int]) -> None:
         self.axes = {name: _as_range(name, size) for name, size in axes.items()}
@@ -28,23 +32,48 @@ class Input:
             )
 
     def tokens(self, vocabulary: int) -> "Input":
-        """Integers from 0 to `vocabulary` - 1, in place of floats."""
+        """Integers from 0 to `vocabulary` - 1, in place of floats.
+
+        >>> import numpy as np
+        >>> from layerparity import check
+        >>> table = np.linspace(0, 1, 100, dtype="float32")
+        >>> check(lambda ids: table[ids], table.take, Input(time=(2, 9)).tokens(100)).verdict
+        'equal'
+        """
         return self._with(vocabulary=_as_range("the vocabulary", vocabulary)[0])
 
     def within(self, low: float, high: float) -> "Input":
-        """Floats from `low` to `high`, for a model that is defined only there."""
+        """Floats from `low` to `high`, for a model that is defined only there.
+
+        >>> import numpy as np
+        >>> from layerparity import check
+        >>> check(np.sqrt, lambda x: x**0.5, Input(time=(2, 9)).within(0, 4)).verdict
+        'equal'
+        """
         if not -math.inf < low < high < math.inf:
             raise ValueError(f"within() needs finite bounds with low < high, got {low}, {high}")
         return self._with(bounds=(low, high))
 
     def port_order(self, *names: str) -> "Input":
-        """The order in which the port wants these axes, such as NHWC against NCHW."""
+        """The order in which the port wants these axes, such as NHWC against NCHW.
+
+        >>> from layerparity import check
+        >>> x = Input(channels=3, time=(4, 9)).port_order("time", "channels")
+        >>> check(lambda x: x.max(axis=0), lambda x: x.max(axis=1), x).verdict
+        'equal'
+        """
         if sorted(names) != sorted(self.axes):
             raise ValueError(f"port_order must list each of {', '.join(self.axes)} once")
         return self._with(order_in_port=tuple(list(self.axes).index(name) for name in names))
 
     def keyword(self, reference: str | None, port: str | None) -> "Input":
-        """Pass it by these keywords. None passes it by position on that side."""
+        """Pass it by these keywords. None passes it by position on that side.
+
+        >>> from layerparity import check
+        >>> x = Input(time=(2, 9)).keyword(None, "audio")
+        >>> check(lambda x: 2 * x, lambda *, audio: audio + audio, x).verdict
+        'equal'
+        """
         return self._with(keywords=(reference, port))
 
     def _with(self, **changes: Any) -> "Input":
@@ -59,6 +88,13 @@ class Lengths:
 
     Padding holds random values, or `padding` for a model that relies on a certain value there.
     With `isolated`, a side that lets padding in fails, even if the other side does the same.
+
+    >>> from hypothesis import find
+    >>> from layerparity import cases
+    >>> inputs = Input(batch=2, time=(5, 9)), Lengths()
+    >>> x, lengths = find(cases(*inputs), lambda arrays: True)
+    >>> x.shape, lengths.tolist()
+    ((2, 5), [5, 5])
     """
 
     batch: str = "batch"
@@ -75,7 +111,15 @@ class Lengths:
 
     def as_mask(self, dtype: Any = "int64", real: int | bool = 1) -> "Lengths":
         """A (batch, time) mask in place of the lengths: `real` at real positions, and the other
-        of 0 and 1 at padding. `dtype` may be NumPy's, torch's or TensorFlow's."""
+        of 0 and 1 at padding. `dtype` may be NumPy's, torch's or TensorFlow's.
+
+        >>> from hypothesis import find
+        >>> from layerparity import cases
+        >>> inputs = Input(batch=1, time=(3, 9)), Lengths().as_mask(bool)
+        >>> x, mask = find(cases(*inputs), lambda arrays: True)
+        >>> mask.tolist()
+        [[True, True, True]]
+        """
         name = dtype if isinstance(dtype, type) else getattr(dtype, "name", str(dtype))
         name = np.dtype(name.removeprefix("torch.") if isinstance(name, str) else name).name
         if real not in (0, 1):

@@ -23,6 +23,12 @@ def record(model: Any, *inputs: Any, to: str | Path, force: bool = False, **opti
 
     `options` are `samples`, `examples` and `seed`, as for `check`. An earlier recording is
     replaced, and any other file only with `force`.
+
+    >>> import numpy as np
+    >>> from layerparity import Input, check, record
+    >>> path = record(np.square, Input(time=(2, 9)), to="square.safetensors")
+    >>> check(path, lambda x: x * x).verdict
+    'equal'
     """
     path = require_destination(to, force)
     write(recorded(model, *inputs, **options), path)
