@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from layerparity.recording.file import record
     from layerparity.report import Report
     from layerparity.strategies import cases
-    from layerparity.translation.program import TranslationError
+    from layerparity.translation.ir.program import TranslationError
     from layerparity.translation.translating import translate
     from layerparity.twins.building import load
     from layerparity.twins.run import check_twins
@@ -35,7 +35,7 @@ _HOMES = {
     **dict.fromkeys(("Input", "Lengths"), "parity_core.inputs"),
     **dict.fromkeys(("assert_parity", "check", "compare"), "layerparity.checking"),
     "Report": "layerparity.report",
-    "TranslationError": "layerparity.translation.program",
+    "TranslationError": "layerparity.translation.ir.program",
     "translate": "layerparity.translation.translating",
     "cases": "layerparity.strategies",
     "check_twins": "layerparity.twins.run",

@@ -5,7 +5,7 @@ import inspect
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
@@ -39,14 +39,28 @@ def _is_ours(file: str) -> bool:
 def current_lines(outermost: CodeType) -> tuple[str, ...]:
     """The user's lines now running, innermost first, as far out as the function `outermost`."""
     frames: list[FrameType] = []
+    for frame in running_frames(is_users, until=outermost):
+        if frames and _is_a_library_helper(frames[-1].f_code, frame.f_code):
+            frames.pop()
+        frames.append(frame)
+    return tuple(map(line_of, frames))
+
+
+def running_frames(
+    is_wanted: Callable[[CodeType], bool], until: FrameType | CodeType | None
+) -> list[FrameType]:
+    """From the innermost out to a frame, or to the nearest one of some code."""
+    frames = []
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code is not outermost:
-        if is_users(frame.f_code):
-            if frames and _is_a_library_helper(frames[-1].f_code, frame.f_code):
-                frames.pop()
+    while frame and frame is not until and frame.f_code is not until:
+        if is_wanted(frame.f_code):
             frames.append(frame)
         frame = frame.f_back
-    return tuple(f"{each.f_code.co_filename}:{each.f_lineno}" for each in frames)
+    return frames
+
+
+def line_of(frame: FrameType) -> str:
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 @lru_cache(maxsize=4096)

@@ -16,7 +16,7 @@ from typing import Any
 
 from layerparity.commands.loading import TargetError, place_and_name, value_of
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
-from layerparity.translation.program import TranslationError
+from layerparity.translation.ir.program import TranslationError
 from layerparity.views.text import printable
 from layerparity.workers import Result, WorkerDied, in_workers
 from parity_core.errors import summary_of

@@ -26,7 +26,7 @@ from layerparity.translation.folder import (
     written_if_equal,
 )
 from layerparity.translation.verifying import verified
-from layerparity.translation.writing import formatted
+from layerparity.translation.writers.keras import formatted
 from parity_core.backends.exported.keras_file import archive_of
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.loaded import foreign_keras_backend, wrong_backend

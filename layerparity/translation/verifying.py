@@ -12,7 +12,7 @@ from layerparity.report import Report
 from layerparity.translation.draft import Draft
 from layerparity.views.text import short_source
 from parity_core.arrays import Arrays
-from parity_core.backends.pytorch.exporting import with_pre_hook
+from parity_core.backends.pytorch.exporting import held_in_inference
 from parity_core.errors import summary_of
 from parity_core.inputs import Input
 from parity_core.space import Space
@@ -33,7 +33,7 @@ def verified(
         return report
     with ExitStack() as undo:
         for held in importer.held:
-            undo.enter_context(with_pre_hook(held, lambda own, _: setattr(own, "training", False)))
+            undo.enter_context(held_in_inference(held))
         trained = check(
             module, port, *inputs, gradients=True, training=True, examples=0, seed=options["seed"]
         )
@@ -44,11 +44,10 @@ def verified(
         return replace(in_graph, notes=["The port agrees eagerly, but not under tf.function."])
     paths = {each: path for path, each in module.named_modules()}
     notes = [
-        *[f"The port runs only eagerly: {in_graph.finding}"] * (not in_graph.ok),
+        *([] if in_graph.ok else [f"The port runs only eagerly: {in_graph.finding}"]),
         *(
-            f"{paths.get(each) or 'The model'} does more at random in training than dropout. "
-            "That is left out."
-            for each in importer.held
+            f"{paths.get(each) or 'The model'} {why}. That is left out."
+            for each, why in importer.held.items()
         ),
         *(
             f"The port never takes the random branch at {short_source(line)}."

@@ -19,10 +19,12 @@ def has_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
-def with_pre_hook(
-    module: torch.nn.Module, hook: Callable[..., Any]
-) -> AbstractContextManager[None]:
-    """A new table of hooks, so that the module's own is never changed."""
+def held_in_inference(module: torch.nn.Module) -> AbstractContextManager[None]:
+    """By a hook, in a new table of hooks, so that the module's own is never changed."""
+
+    def hook(own: torch.nn.Module, given: Any) -> None:
+        own.training = False
+
     return attribute_set(module, "_forward_pre_hooks", {**module._forward_pre_hooks, -1: hook})
 
 

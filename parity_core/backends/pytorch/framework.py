@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -25,7 +25,7 @@ from parity_core.backends.framework import (
 )
 from parity_core.backends.interception import Interception
 from parity_core.backends.pytorch import layers, operations
-from parity_core.backends.pytorch.modes import gradients_set, in_mode
+from parity_core.backends.pytorch.modes import each_module_call, gradients_set, in_mode
 from parity_core.backends.pytorch.tf32 import without_tf32
 from parity_core.errors import ModelError, TooFewValues, model_error
 from parity_core.layers import Layer, Weight
@@ -215,16 +215,13 @@ class PyTorch(Framework):
     def each_layer_call(
         self, handler: LayerHandler, on_built: Callable[[Any], None]
     ) -> AbstractContextManager[Any]:
-        def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
-            def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-                if not self.is_built(layer):
-                    layer._infer_parameters(layer, args, kwargs)
-                    on_built(layer)
-                return handler(layer, partial(original, layer), args, kwargs)
+        def building_first(layer: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
+            if not self.is_built(layer):
+                layer._infer_parameters(layer, args, kwargs)
+                on_built(layer)
+            return handler(layer, proceed, args, kwargs)
 
-            return call
-
-        return replaced(nn.Module, "__call__", wrap, unless=torch.compiler.is_compiling)
+        return each_module_call(building_first, unless=torch.compiler.is_compiling)
 
     @contextmanager
     def each_operation(

@@ -92,6 +92,11 @@ _SETTINGS = {
 }
 
 
+def kept_share(momentum: float) -> float:
+    """torch's momentum is the share of the new statistics, and ours that of the old."""
+    return round(1 - momentum, 12)  # So that 1 - 0.9 reads as 0.1.
+
+
 def describe(layer: Layer) -> None:
     native = layer.native
     fill_in(layer, KINDS)
@@ -104,7 +109,7 @@ def describe(layer: Layer) -> None:
         neutral: own[name] for neutral, name in _SETTINGS.items() if own.get(name) is not None
     }
     if layer.kind is Kind.BATCH_NORM and native.momentum is not None:
-        settings["momentum"] = 1 - native.momentum  # torch's is the share of the new statistics.
+        settings["momentum"] = kept_share(native.momentum)
     if layer.kind.is_recurrent:
         settings["activation"] = own.get("nonlinearity", "tanh")
     if layer.kind in (Kind.LSTM, Kind.GRU):

@@ -1,13 +1,30 @@
-"""torch's own `with` blocks, in forms that an interrupt cannot leave open."""
+"""Standing between a model and torch, in blocks that an interrupt cannot leave open."""
 
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from parity_core.undoing import undone_by
+from parity_core.backends.framework import LayerHandler
+from parity_core.undoing import replaced, undone_by
+
+
+def each_module_call(
+    handler: LayerHandler, unless: Callable[[], bool]
+) -> AbstractContextManager[None]:
+    """torch's own hooks can neither see a module that is not yet known, nor stand in its place."""
+
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return handler(module, partial(original, module), args, kwargs)
+
+        return call
+
+    return replaced(torch.nn.Module, "__call__", wrap, unless)
 
 
 @contextmanager

@@ -15,12 +15,14 @@ from torch.overrides import TorchFunctionMode
 
 from layerparity import Input, compare
 from layerparity.translation.draft import Draft
-from layerparity.translation.importing.expansions import EXPANSIONS
-from layerparity.translation.importing.spectra import OF_COMPLEX, TO_COMPLEX
-from layerparity.translation.program import LAYER
-from layerparity.translation.writing import rules
+from layerparity.translation.importers.pytorch import layers
+from layerparity.translation.importers.pytorch.calls.table import READERS
+from layerparity.translation.importers.pytorch.expansions import EXPANSIONS
+from layerparity.translation.importers.pytorch.spectra import OF_COMPLEX, TO_COMPLEX
+from layerparity.translation.writers.keras import rules
 from parity_core.backends.pytorch.signatures import name_of
 from parity_core.space import Space
+from parity_core.vocabulary import Family, Op, op_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -61,11 +63,24 @@ def test_it_agrees_with_torch_eagerly_and_with_unknown_sizes(name):
 
 
 def test_no_rule_lacks_a_case():
-    programs = (translated(name)[1].program for name in (*OPERATIONS, *LAYERS))
+    programs = [translated(name)[1].program for name in (*OPERATIONS, *LAYERS)]
     steps = [step for program in programs for step in program.root.steps()]
-    assert rules.OPERATIONS.keys() - {step.name for step in steps} == set()
-    layers = {type(step.args[0]).__name__ for step in steps if step.name == LAYER}
-    assert rules.LAYERS.keys() - layers == set()
+    assert rules.RULES.keys() - {step.op for step in steps if not step.layer} == set()
+    assert rules.LAYER_RULES.keys() - {step.op for step in steps if step.layer} == {Op.LOG_SIGMOID}
+
+
+def test_no_reader_lacks_a_case():
+    importers = [translated(name)[1].importer for name in (*OPERATIONS, *LAYERS)]
+    steps = [step for importer in importers for step in importer.program().root.steps()]
+    spellings = {step.spelling for step in steps}
+    assert READERS.keys() - spellings - set(map(op_of, spellings)) == set()
+    assert {kind.__name__ for kind in layers.LAYERS} - spellings == set()
+
+
+def test_every_operation_of_a_program_can_be_written():
+    described = {op for op in Op if op.family not in (Family.OF_PROGRAMS, Family.SEEN_ONLY)}
+    decomposed = {Op.INDEX, Op.SPLIT, Op.UNBIND}
+    assert described - decomposed == rules.RULES.keys() | rules.LAYER_RULES.keys()
 
 
 def test_no_expansion_lacks_a_case():

@@ -19,8 +19,8 @@ from examples import conformer
 from layerparity import TranslationError, assert_parity, translate
 from layerparity.cli import main
 from layerparity.translation.draft import Draft
-from layerparity.translation.writing import formatted
-from layerparity.translation.writing.names import RESERVED
+from layerparity.translation.writers.keras import formatted
+from layerparity.translation.writers.keras.target import RESERVED
 from parity_core.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -167,7 +167,7 @@ def test_names_and_strings_stay_data(tmp_path):
 
 
 def test_no_variable_can_hide_a_helper():
-    tree = ast.parse((ROOT / "layerparity/translation/writing/helpers.py").read_text())
+    tree = ast.parse((ROOT / "layerparity/translation/writers/keras/helpers.py").read_text())
     assert {node.name for node in tree.body if hasattr(node, "name")} - RESERVED == set()
 
 

@@ -1,0 +1,1 @@
+"""From a live model to a `Program`, and nothing else. Each framework has a package."""

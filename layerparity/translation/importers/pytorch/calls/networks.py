@@ -1,0 +1,340 @@
+"""What layers do. `layers.py` describes each stock module through the reader of its function."""
+
+from itertools import zip_longest
+from typing import Any
+
+from layerparity.translation.importers.pytorch.calls.table import (
+    Call,
+    NotDescribed,
+    Site,
+    axis_of,
+    for_each_axis,
+    listed,
+    rank_of,
+    reads,
+    require_a_batch,
+)
+from layerparity.translation.ir.program import Value, number_in
+from parity_core.rounding import EPSILON
+from parity_core.vocabulary import Op
+
+# These readers need no site, since a layer's call has none.
+NoSite = Site | None
+
+
+@reads(Op.GELU)
+def gelu(site: NoSite, x: Any, approximate: str = "none") -> Call:
+    return Call(Op.GELU, x=x, approximate=approximate == "tanh")
+
+
+@reads(Op.LEAKY_RELU)
+def leaky_relu(site: NoSite, x: Any, negative_slope: Any = 0.01, inplace: bool = False) -> Call:
+    return Call(Op.LEAKY_RELU, x=x, slope=negative_slope)
+
+
+@reads(Op.ELU)
+def elu(site: NoSite, x: Any, alpha: Any = 1.0, inplace: bool = False) -> Call:
+    return Call(Op.ELU, x=x, alpha=alpha)
+
+
+@reads(Op.SOFTPLUS)
+def _softplus(site: Site, x: Value, beta: Any = 1, threshold: Any = 20) -> Call:
+    return Call(Op.SOFTPLUS, x=x, beta=beta)
+
+
+@reads("hardtanh")
+def _hardtanh(
+    site: Site, x: Value, min_val: Any = -1.0, max_val: Any = 1.0, inplace: bool = False
+) -> Call:
+    if (number_in(min_val), number_in(max_val)) == (0, 6):
+        return Call(Op.RELU6, x=x)
+    return Call(Op.CLIP, x=x, low=min_val, high=max_val)
+
+
+@reads(Op.PRELU)
+def _prelu(site: Site, x: Value, weight: Value) -> Call:
+    require_a_batch(x, 2)
+    return Call(Op.PRELU, x=x, slope=weight, channels_last=False)
+
+
+@reads(Op.GLU)
+def _glu(site: Site, x: Value, dim: Any = -1) -> Call:
+    return Call(Op.GLU, x=x, axis=axis_of(x, dim))
+
+
+@reads(Op.DROPOUT, Op.CHANNEL_DROPOUT)
+def _dropout(
+    site: Site,
+    x: Value,
+    p: Any = 0.5,
+    training: bool = True,
+    inplace: bool = False,
+    train: bool = True,
+) -> Call:
+    if not (number_in(p) and training and train):
+        return Call(Op.CAST, x=x)
+    return Call(Op.DROPOUT, x=x, rate=p) if site.op is Op.DROPOUT else channel_dropout(x, p)
+
+
+def channel_dropout(x: Any, p: Any) -> Call:
+    require_a_batch(x, 3)
+    return Call(Op.CHANNEL_DROPOUT, x=x, rate=p, channels_last=False)
+
+
+@reads(Op.LINEAR)
+def linear(site: NoSite, x: Any, weight: Any, bias: Any = None) -> Call:
+    if rank_of(weight) != 2:
+        raise NotDescribed("with a vector of weights")
+    return Call(Op.LINEAR, x=x, kernel=weight, bias=bias)
+
+
+@reads(Op.EMBEDDING)
+def embedding(
+    site: NoSite,
+    x: Any,
+    weight: Any,
+    padding_idx: Any = None,
+    max_norm: Any = None,
+    norm_type: Any = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Call:
+    if max_norm is not None or scale_grad_by_freq:
+        raise NotDescribed("with max_norm or scale_grad_by_freq")
+    if padding_idx is not None and number_in(padding_idx) < 0:
+        padding_idx = number_in(padding_idx) + weight.shape[0]
+    return Call(Op.EMBEDDING, x=x, table=weight, padding_id=padding_idx)
+
+
+def _window(rank: int, stride: Any, padding: Any, dilation: Any) -> dict[str, Any]:
+    return {
+        "strides": for_each_axis(stride, rank),
+        "padding": [(width, width) for width in for_each_axis(padding, rank)],
+        "dilations": for_each_axis(dilation, rank),
+        "channels_last": False,
+    }
+
+
+@reads(Op.CONV)
+def conv(
+    site: NoSite,
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: Any = 1,
+    padding_mode: str = "zeros",
+) -> Call:
+    require_a_batch(x, rank_of(weight))
+    window = _window(rank_of(x) - 2, stride, 0 if isinstance(padding, str) else padding, dilation)
+    if padding == "same":
+        pairs = zip(weight.shape[2:], window["dilations"], strict=True)
+        reaches = [(size - 1) * number_in(gap) for size, gap in pairs]
+        window["padding"] = [(reach // 2, reach - reach // 2) for reach in reaches]
+    mode = "constant" if padding_mode == "zeros" else padding_mode
+    return Call(Op.CONV, x=x, kernel=weight, bias=bias, **window, groups=groups, padding_mode=mode)
+
+
+@reads(Op.CONV_TRANSPOSE)
+def conv_transpose(
+    site: NoSite,
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: Any = 1,
+    dilation: Any = 1,
+) -> Call:
+    require_a_batch(x, rank_of(weight))
+    rank = rank_of(x) - 2
+    return Call(
+        Op.CONV_TRANSPOSE,
+        x=x,
+        kernel=weight,
+        bias=bias,
+        **_window(rank, stride, padding, dilation),
+        groups=groups,
+        output_padding=for_each_axis(output_padding, rank),
+    )
+
+
+def pool(op: Op, rank: int, x: Any, size: Any, stride: Any, padding: Any, **rest: Any) -> Call:
+    require_a_batch(x, rank + 2)
+    sizes = for_each_axis(size, rank)
+    window = _window(rank, stride or size, padding, rest.pop("dilation", 1))
+    if not any(isinstance(each, Value) and each.free for each in sizes):
+        flags = {name: bool(each) for name, each in rest.items()}
+        return Call(op, x=x, size=sizes, **window, **flags)
+    is_padded = any(number_in(width) for width, _ in window["padding"])
+    if tuple(map(number_in, sizes)) != x.shape[2:] or is_padded:
+        raise NotDescribed("with a window that varies, but is not the whole input")
+    whole = Op.ADAPTIVE_MAX_POOL if op is Op.MAX_POOL else Op.ADAPTIVE_AVG_POOL
+    return Call(whole, x=x, axes=list(range(2, rank + 2)), sizes=[1] * rank)
+
+
+def _rank_in(name: str) -> int:
+    """As in "max_pool2d"."""
+    return int(name[-2])
+
+
+@reads(Op.MAX_POOL)
+def _max_pool(
+    site: Site,
+    x: Value,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Call:
+    window = _rank_in(site.name), x, kernel_size, stride, padding
+    return pool(Op.MAX_POOL, *window, dilation=dilation, ceil_mode=ceil_mode)
+
+
+@reads(Op.AVG_POOL)
+def _avg_pool(
+    site: Site,
+    x: Value,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: Any = None,
+) -> Call:
+    if divisor_override:
+        raise NotDescribed("with divisor_override")
+    window = _rank_in(site.name), x, kernel_size, stride, padding
+    return pool(Op.AVG_POOL, *window, ceil_mode=ceil_mode, counts_padding=count_include_pad)
+
+
+@reads(Op.ADAPTIVE_AVG_POOL, Op.ADAPTIVE_MAX_POOL)
+def _adaptive(site: Site, x: Value, output_size: Any, return_indices: bool = False) -> Call:
+    rank = _rank_in(site.name)
+    given = zip(range(x.rank - rank, x.rank), for_each_axis(output_size, rank), strict=True)
+    sizes = {axis: size for axis, size in given if size is not None}
+    return Call(site.op, x=x, axes=list(sizes), sizes=list(sizes.values()))
+
+
+@reads(Op.RESIZE)
+def _interpolate(
+    site: Site,
+    x: Value,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: Any = None,
+    recompute_scale_factor: Any = None,
+    antialias: bool = False,
+) -> Call:
+    if antialias:
+        raise NotDescribed("with antialias")
+    return Call(
+        Op.RESIZE,
+        x=x,
+        axes=list(range(2, x.rank)),
+        sizes=[] if size is None else for_each_axis(size, x.rank - 2),
+        factors=[] if scale_factor is None else for_each_axis(scale_factor, x.rank - 2),
+        mode="linear" if mode.endswith("linear") else mode.removeprefix("bi"),
+        align_corners=bool(align_corners),
+        exact_factors=not recompute_scale_factor,
+    )
+
+
+@reads(Op.PIXEL_SHUFFLE)
+def _pixel_shuffle(site: Site, x: Value, upscale_factor: Any) -> Call:
+    if x.rank != 4:
+        raise NotDescribed("on anything but a batch of images")
+    return Call(Op.PIXEL_SHUFFLE, x=x, factor=upscale_factor, channels_last=False)
+
+
+@reads(Op.LAYER_NORM)
+def layer_norm(
+    site: NoSite,
+    x: Any,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: Any = 1e-5,
+) -> Call:
+    rank = len(listed([normalized_shape]))
+    return Call(Op.LAYER_NORM, x=x, rank=rank, scale=weight, offset=bias, epsilon=eps)
+
+
+@reads(Op.RMS_NORM)
+def rms_norm(
+    site: NoSite, x: Any, normalized_shape: Any, weight: Any = None, eps: Any = None
+) -> Call:
+    rank, epsilon = len(listed([normalized_shape])), EPSILON if eps is None else eps
+    return Call(Op.RMS_NORM, x=x, rank=rank, scale=weight, offset=None, epsilon=epsilon)
+
+
+@reads(Op.GROUP_NORM)
+def group_norm(
+    site: NoSite, x: Any, num_groups: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5
+) -> Call:
+    affine = {"scale": weight, "offset": bias, "epsilon": eps}
+    return Call(Op.GROUP_NORM, x=x, groups=num_groups, **affine, channels_last=False)
+
+
+@reads(Op.BATCH_NORM)
+def batch_norm(
+    site: NoSite,
+    x: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: Any = 1e-5,
+) -> Call:
+    if training and running_mean is not None:
+        raise NotDescribed(
+            "that updates its own statistics; use a stock batch norm with a momentum"
+        )
+    statistics = {"mean": running_mean, "variance": running_var, "momentum": None}
+    affine = {"scale": weight, "offset": bias, "epsilon": eps}
+    return Call(Op.BATCH_NORM, x=x, **statistics, **affine, channels_last=False)
+
+
+@reads(Op.WEIGHT_NORM)
+def _weight_norm(site: Site, v: Value, g: Value, dim: Any = 0) -> Call:
+    axes = [axis for axis in range(v.rank) if axis != number_in(dim)]
+    return Call(Op.WEIGHT_NORM, direction=v, length=g, axes=axes)
+
+
+@reads(Op.ATTENTION)
+def _attention(
+    site: Site,
+    query: Any,
+    key: Any,
+    value: Value,
+    attn_mask: Any = None,
+    dropout_p: Any = 0.0,
+    is_causal: bool = False,
+    scale: Any = None,
+    enable_gqa: bool = False,
+) -> Call:
+    return Call(
+        Op.ATTENTION,
+        query=query,
+        key=key,
+        value=value,
+        mask=attn_mask,
+        is_causal=bool(is_causal),
+        scale=scale,
+        rate=dropout_p,
+        queries_per_key=query.shape[-3] // key.shape[-3] if enable_gqa else 1,
+    )
+
+
+@reads(Op.LSTM_CELL, Op.GRU_CELL)
+def _cell(site: Site, x: Value, state: Any, *weights: Any) -> Call:
+    given = x, *listed([state]), *weights
+    return Call(site.op, **dict(zip_longest(site.op.parameters, given)))

@@ -1,0 +1,69 @@
+"""What the user's running code shows: its line, its names, and whether it only checks its input."""
+
+import ast
+import linecache
+import re
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType
+
+import torch
+
+from parity_core import source_lines
+from parity_core.source_lines import is_users
+
+# torch's own composite layers are translated as the user's are.
+_LAYERS = str(Path(torch.nn.modules.__file__).parent)
+
+
+def running_frames(outside: FrameType | None) -> list[FrameType]:
+    """Those of model code, from the innermost out to `outside`."""
+    return source_lines.running_frames(_is_model_code, until=outside)
+
+
+@lru_cache(maxsize=4096)
+def _is_model_code(code: CodeType) -> bool:
+    file = code.co_filename
+    return is_users(code) or (file.startswith(_LAYERS) and Path(file).name != "module.py")
+
+
+def line_of(frames: list[FrameType]) -> str:
+    frame = next((f for f in frames if is_users(f.f_code)), frames[0] if frames else None)
+    return source_lines.line_of(frame) if frame else ""
+
+
+def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:
+    """By object id. Names on the running line come first. A helper's parameters are left out."""
+    found: dict[int, list[str]] = {}
+    for depth, frame in enumerate(reversed(frames)):
+        code = frame.f_code
+        skipped = code.co_varnames[: code.co_argcount] if depth else ()
+        own = [
+            (n, id(v)) for n, v in frame.f_locals.items() if id(v) in wanted and n not in skipped
+        ]
+        words = (
+            re.findall(r"\w+", linecache.getline(code.co_filename, frame.f_lineno)) if own else []
+        )
+        for name, key in sorted(own, key=lambda each: -_last_place(words, each[0])):
+            if name.strip("_"):
+                found.setdefault(key, []).append(name)
+    return found
+
+
+def _last_place(words: list[str], name: str) -> int:
+    return max((index for index, word in enumerate(words) if word == name), default=-1)
+
+
+def only_checks(frames: list[FrameType]) -> bool:
+    """Whether the running line is an `assert`, or the test of an `if` that only raises."""
+    return bool(frames) and frames[0].f_lineno in _checking_lines(frames[0].f_code.co_filename)
+
+
+@lru_cache(maxsize=256)
+def _checking_lines(file: str) -> set[int]:
+    lines = set[int]()
+    for node in ast.walk(ast.parse("".join(linecache.getlines(file)))):
+        raises = isinstance(node, ast.If) and isinstance(node.body[-1], ast.Raise)
+        if isinstance(node, ast.Assert | ast.If) and (raises or isinstance(node, ast.Assert)):
+            lines.update(range(node.lineno, (node.test.end_lineno or node.lineno) + 1))
+    return lines

@@ -1,0 +1,1 @@
+"""A model as plain data, which every importer makes and every writer reads."""

@@ -1,0 +1,214 @@
+"""What a model does, as steps in nested scopes. It is all that an importer hands on.
+
+A program holds no object of any framework, so it can be stored, and written out where that
+framework is not installed. Each step is one `Op` of the vocabulary, with an argument for each of
+its parameters. Each scope is one call of a module that becomes a class. A step may use the values
+of any scope: which of them become parameters and results is worked out later, by `routing`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from parity_core.arrays import Array
+from parity_core.vocabulary import Op
+
+
+class TranslationError(ValueError):
+    """It lists every place that cannot be translated."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`line` is "path:number", in the user's own code where there is any."""
+
+    line: str
+    what: str
+
+
+@dataclass(eq=False)
+class Module:
+    """One module or layer of the original.
+
+    The `sources` are the user's own expressions for sizes, such as "4 * width". They are only
+    hints for naming a constructor's arguments, and any may be missing.
+    """
+
+    class_name: str
+    # It tells classes of one name apart.
+    class_key: str
+    # Those of its constructor, in order.
+    parameter_names: list[str] = field(default_factory=list)
+    # By its attribute: the number that it holds, or the length of the list.
+    attribute_sources: dict[str, str] = field(default_factory=dict)
+    count_sources: dict[str, str] = field(default_factory=dict)
+    # By its constructor's parameter: what its owner has passed.
+    argument_sources: dict[str, str] = field(default_factory=dict)
+    # Of a stock layer: its weights by role, in the neutral layout of `parity_core.layers`.
+    units: list[dict[str, Array]] = field(default_factory=list)
+    # For each unit, the roles that do not train. And whether it has weights and none trains.
+    frozen_roles: list[list[str]] = field(default_factory=list)
+    is_frozen: bool = False
+
+
+@dataclass(eq=False)
+class Stored:
+    """A weight or a constant of `owner`: its own, or one of its stock `layer`."""
+
+    owner: Module
+    name: str
+    array: Array
+    is_trainable: bool
+    layer: Module | None = None
+    # Its role in that layer, if it is the whole of one, such as "kernel" or "scale".
+    role: str | None = None
+    # The user's expression for each of its sizes.
+    size_sources: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor, or with no `shape` a number. Sizes and `number` are those of the traced run."""
+
+    dtype: str
+    shape: tuple[int, ...] | None
+    step: "Step | None" = field(default=None, repr=False)
+    number: Any = None
+    # The axes whose sizes follow the inputs'. A number that does so has axis 0.
+    free: frozenset[int] = frozenset()
+    follows_inputs: bool = False
+    has_gradient: bool = False
+    is_random: bool = False
+    # Its values, if they follow from no input and no weight.
+    array: Array | None = field(default=None, repr=False)
+    # What the user's code calls it, in each scope.
+    names: dict["Scope", list[str]] = field(default_factory=dict, repr=False)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape or ())
+
+
+@dataclass(frozen=True)
+class StockLayer:
+    """`path` leads to it from the module of its step's scope."""
+
+    module: Module
+    path: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Step:
+    op: Op
+    arguments: dict[str, Any]
+    scope: "Scope" = field(repr=False)
+    # Where the original makes this call, and what it calls there.
+    line: str = ""
+    spelling: str = ""
+    outputs: list[Value] = field(default_factory=list)
+    # If a stock layer makes it. Only then may a `Stored` stand for a tensor among the arguments.
+    layer: StockLayer | None = None
+    # Whether it is only a part of the original's call, and so gets no variable of its own.
+    is_inline: bool = False
+
+    @property
+    def operands(self) -> list[Value]:
+        return list(values_in(self.arguments))
+
+
+@dataclass(eq=False)
+class Scope:
+    """One call of a module that becomes a class. `path` leads to it from its parent's module."""
+
+    module: Module
+    parent: "Scope | None" = field(default=None, repr=False)
+    path: tuple[str, ...] = ()
+    # What the original's call was given, with the names of its parameters, and what it returned.
+    arguments: dict[Value, str] = field(default_factory=dict)
+    results: list[Value] = field(default_factory=list)
+    items: list["Step | Scope"] = field(default_factory=list)
+
+    def lineage(self) -> list["Scope"]:
+        return [*(self.parent.lineage() if self.parent else ()), self]
+
+    def steps(self) -> Iterator[Step]:
+        for item in self.items:
+            if isinstance(item, Scope):
+                yield from item.steps()
+            else:
+                yield item
+
+    def scopes(self) -> Iterator["Scope"]:
+        yield self
+        for item in self.items:
+            if isinstance(item, Scope):
+                yield from item.scopes()
+
+
+@dataclass(eq=False)
+class Program:
+    root: Scope
+    # Values, nested in dicts, tuples and lists.
+    output: Any = None
+    # The guards that the written code must keep.
+    limits: list[Step] = field(default_factory=list)
+    # What cannot be translated, and places that may be at fault if the result is not equal.
+    problems: list[Problem] = field(default_factory=list)
+    suspects: list[Problem] = field(default_factory=list)
+    # For each input, a number to fill it with that the model takes.
+    fillers: list[int] = field(default_factory=list)
+
+    def live_steps(self) -> list[Step]:
+        """Those that the output or a limit needs, in order."""
+        needed, limits = set(values_in(self.output)), set(self.limits)
+        live = []
+        for step in reversed(list(self.root.steps())):
+            if step in limits or not needed.isdisjoint(step.outputs):
+                needed.update(step.operands)
+                live.append(step)
+        return live[::-1]
+
+
+def is_constant(value: Value) -> bool:
+    """Whether it is the same in every call."""
+    if value.free or value.follows_inputs or value.has_gradient or value.is_random:
+        return False
+    if value.step is None or value.step.op is Op.SIZE:
+        return True
+    return all(map(is_constant, value.step.operands))
+
+
+def number_in(argument: Any) -> Any:
+    """What a number was in the traced run, whether a step computes it or not."""
+    return argument.number if isinstance(argument, Value) else argument
+
+
+def is_tensor(argument: Any) -> bool:
+    return isinstance(argument, Value) and argument.shape is not None
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """With `function` applied to all that is no container."""
+    if isinstance(value, dict):
+        return {key: mapped(function, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [mapped(function, item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(mapped(function, item) for item in value)
+    if isinstance(value, slice):
+        return slice(*mapped(function, (value.start, value.stop, value.step)))
+    return function(value)
+
+
+def leaves_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, value)
+    return found
+
+
+def values_in(value: Any) -> Iterable[Value]:
+    return (leaf for leaf in leaves_in(value) if isinstance(leaf, Value))

@@ -1,0 +1,1 @@
+"""From a `Program` to source, and nothing else. Each framework has a package."""

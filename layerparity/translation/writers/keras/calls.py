@@ -1,0 +1,207 @@
+"""From a program's scopes to instances: each step through its rule, each scope as a `call`."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import keras
+
+from layerparity.translation.ir.program import (
+    Module,
+    Problem,
+    Program,
+    Scope,
+    Step,
+    Value,
+    mapped,
+    values_in,
+)
+from layerparity.translation.passes.instances import Instance, written
+from layerparity.translation.passes.loops import rolled
+from layerparity.translation.passes.names import identifier, unused
+from layerparity.translation.passes.routing import Routes
+from layerparity.translation.passes.statements import VARIABLE, Body, parsed, variables_in
+from layerparity.translation.writers.keras.operands import NoRule, Number, Tensor, number
+from layerparity.translation.writers.keras.rules.table import Rule
+from layerparity.translation.writers.keras.steps import Filling, StepWriter
+from layerparity.translation.writers.keras.target import RESERVED
+from parity_core.vocabulary import Op, Type
+
+# These say which operation is meant, so they never become a class's arguments.
+_STRUCTURAL = (Type.AXIS, Type.AXES, Type.NEW_AXES, Type.COUNT)
+
+
+@dataclass
+class Writer:
+    """`awkward` are modules that cannot be classes: they take nothing, or their calls differ."""
+
+    program: Program
+    rules: Mapping[str, Rule]
+    problems: list[Problem] = field(default_factory=list)
+    awkward: list[Module] = field(default_factory=list)
+    filling: Filling = field(default_factory=Filling)
+
+    def __post_init__(self) -> None:
+        self.live, self.routes = set(self.program.live_steps()), Routes(self.program)
+        operands = (value for step in self.live for value in step.operands)
+        self.used = {*values_in(self.program.output), *operands}
+        self.root = Instance(self.program.root.module, _attributes_of(keras.Model))
+        self.instances = {self.root.module: self.root}
+        _Call(self, self.program.root, self.root).write(list(self.program.root.arguments))
+
+
+class _Call:
+    def __init__(self, writer: Writer, scope: Scope, instance: Instance) -> None:
+        self.writer, self.scope, self.instance = writer, scope, instance
+        self.body = Body(RESERVED)
+        self.operands: dict[Value, Any] = {}
+        self._counts: Counter[Any] = Counter()
+
+    def write(self, parameters: list[Value]) -> dict[Value, Any]:
+        """It gives the results, in terms of its own parameters and variables."""
+        for value in parameters:
+            self._take(value)
+        for item in self.scope.items:
+            if isinstance(item, Scope):
+                self._child(item)
+            elif item in self.writer.live:
+                self._step(item)
+        results = {value: self.operands[value] for value in self.writer.routes.given_by(self.scope)}
+        if self.scope.parent is None:
+            self.body.add(_nested(mapped(self._operand, self.writer.program.output)))
+        else:
+            self.body.add(", ".join(each.code for each in results.values()))
+        self._finish()
+        return results
+
+    def _take(self, value: Value) -> None:
+        scope, body = self.scope, self.body
+        known = [scope.arguments.get(value), *(n for each in value.names.values() for n in each)]
+        usual = "size" if value.shape is None else "x"
+        name = identifier(next(filter(None, known), usual), RESERVED)
+        code = body.variable(name)
+        body.parameters[code] = unused(name, [*body.parameters.values()])
+        if scope.parent is None and "int" in value.dtype:
+            value.names.setdefault(scope, []).insert(0, name)
+            code = f"ops.cast({code}, 'int32')"
+        self._bind(value, code, "x")
+
+    def _finish(self) -> None:
+        instance = self.instance
+        lengths = {n: len(each) for n, each in instance.members.items() if isinstance(each, list)}
+        statements = rolled(self.body.statements(), lengths, RESERVED)
+        before = instance.statements
+        if before and [*map(ast.dump, before)] != [*map(ast.dump, statements)]:
+            self.writer.awkward.append(self.scope.module)
+        instance.statements, instance.parameters = statements, [*self.body.parameters.values()]
+
+    def _child(self, scope: Scope) -> None:
+        writer = self.writer
+        if not writer.routes.given_by(scope):
+            return
+        taken = sorted(writer.routes.taken_by(scope), key=lambda value: value.shape is None)
+        given = [self.operands[value] for value in taken]
+        instance = writer.instances[scope.module] = self._instance_of(scope.module)
+        call = _Call(writer, scope, instance)
+        results = call.write(taken)
+        passed = dict(zip(call.body.parameters, given, strict=True))
+        if all(result.code in passed for result in results.values()):  # It changes nothing.
+            for value, result in results.items():
+                self._bind(value, passed[result.code].code, "x")
+            return
+        if not given:
+            writer.awkward.append(scope.module)
+        instance.access = self.instance.add(scope.module, scope.path, instance)
+        arguments = [
+            f"{name}={each}" if isinstance(each, Number) else each.code
+            for name, each in zip(instance.parameters, given, strict=True)
+        ]
+        hints = [_any_name(value) if index else "x" for index, value in enumerate(results)]
+        variables = self.body.add(f"{written(instance.access)}({', '.join(arguments)})", *hints)
+        for value, variable in zip(results, variables, strict=True):
+            self._bind(value, variable, "x")
+
+    def _instance_of(self, module: Module) -> Instance:
+        known = (child for child in self.instance.children() if child.module is module)
+        return next(known, Instance(module, _attributes_of(keras.layers.Layer), self.instance))
+
+    def _step(self, step: Step) -> None:
+        self._counts[place := (step.line, step.op)] += 1
+        writing = StepWriter(
+            self.writer, self.instance, self.body, step, (*place, self._counts[place])
+        )
+        try:
+            results = writing.results_of(self._arguments(step))
+        except NoRule as missing:
+            what = f"{step.spelling} {missing}".strip()
+            self.writer.problems.append(Problem(step.line, f"has no rule for {what}"))
+            results = ["None"] * len(step.outputs)
+        for value, result in zip(step.outputs, results, strict=True):
+            if step.is_inline:
+                self.operands[value] = _operand_for(value, result)
+            else:
+                self._bind(value, f"{result}", "x" if value.shape is not None else "size")
+        if step.op is Op.SIZE and step.arguments["axis"] == step.arguments["x"].rank - 1:
+            self.body.last_sizes.add(self.operands[step.outputs[0]].code)
+
+    def _arguments(self, step: Step) -> dict[str, Any]:
+        """A stock layer's rule says itself which of its numbers may become arguments."""
+        arguments = {}
+        for name, given in step.arguments.items():
+            is_fixed = step.layer is not None or step.op.parameters[name] in _STRUCTURAL
+            arguments[name] = mapped(self._computed if is_fixed else self._operand, given)
+        return arguments
+
+    def _computed(self, leaf: Any) -> Any:
+        if not isinstance(leaf, Value):
+            return leaf
+        return self.operands[leaf] if leaf in self.operands else number(leaf.number)
+
+    def _operand(self, leaf: Any) -> Any:
+        return number(leaf) if type(leaf) in (int, float) else self._computed(leaf)
+
+    def _bind(self, value: Value, code: str, hint: str) -> None:
+        tree = parsed(code)
+        is_an_attribute = isinstance(tree, ast.Attribute) and not [*variables_in(tree)]
+        if not (is_an_attribute or isinstance(tree, ast.Name)):
+            (code,) = self.body.add(code, hint)
+        else:
+            code = ast.unparse(tree)
+        if code.startswith(VARIABLE):
+            known = self.body.names.setdefault(code, [])
+            known += [name for name in value.names.get(self.scope, ()) if name not in known]
+        self.operands[value] = _as_operand(value, code)
+
+
+def _operand_for(value: Value, result: Any) -> Any:
+    """For the result of an inline step, whose code stands wherever it is used."""
+    return result if isinstance(result, Tensor) else _as_operand(value, f"({result})")
+
+
+def _as_operand(value: Value, code: str) -> Any:
+    if value.shape is None:
+        return number(value.number, code, bool(value.free))
+    return Tensor.of(value, code)
+
+
+def _any_name(value: Value) -> str:
+    return next((name for names in value.names.values() for name in names), "x")
+
+
+def _nested(output: Any) -> str:
+    if isinstance(output, dict):
+        keys = (repr(key if type(key) is int else str(key)) for key in output)
+        items = (f"{key}: {_nested(each)}" for key, each in zip(keys, output.values(), strict=True))
+        return "{" + ", ".join(items) + "}"
+    if isinstance(output, list | tuple):
+        listed = "".join(f"{_nested(item)}, " for item in output)
+        return f"[{listed}]" if isinstance(output, list) else f"({listed})"
+    return f"{output}"
+
+
+@cache
+def _attributes_of(base: Any) -> frozenset[str]:
+    return frozenset(dir(base(name="bare")))

@@ -1,0 +1,79 @@
+"""A program as Keras source, and as a model built from that source which holds its weights."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from layerparity.translation.ir.program import Module, Program
+from layerparity.translation.passes import prepare
+from layerparity.translation.passes.instances import Access
+from layerparity.translation.writers.keras import source_of
+from layerparity.translation.writers.keras.calls import Writer
+from layerparity.translation.writers.keras.rules.table import Rule
+from layerparity.translation.writers.keras.target import KERAS
+from parity_core.backends.inventory import Inventory
+from parity_core.layers.weights import native_values
+
+
+class Port:
+    """The passes change `program` in place. `rules` are the user's, for foreign calls.
+
+    It can be built only if it has no `problems`, and no `awkward` modules to inline first.
+    """
+
+    def __init__(self, program: Program, rules: Mapping[str, Rule] | None = None) -> None:
+        rules = rules or {}
+        prepare(program, replace(KERAS, ruled=rules))
+        self._program, self._writer = program, Writer(program, rules)
+        self.problems = [*program.problems, *self._writer.problems]
+        self.awkward = self._writer.awkward
+
+    def source(self, frozen: list[Access] | None = None) -> str:
+        return source_of(self._writer.root, self._program, frozen or [])
+
+    def filled(self, model: Any) -> list[Access]:
+        """Give a built model its weights. It lists the variables to freeze one by one."""
+        filling = self._writer.filling
+        for (instance, access), array in filling.arrays.items():
+            variable = _at(model, (*instance.access_from(None), *access))
+            variable.assign(np.asarray(array, variable.dtype))
+        frozen: list[Access] = []
+        for module, places in filling.layers.items():
+            accesses = [(*instance.access_from(None), *access) for instance, access in places]
+            frozen += _fill_layers(model, module, accesses)
+        return frozen
+
+
+def model_of(source: str) -> Any:
+    """Not yet built."""
+    defined: dict[str, Any] = {"__name__": "model"}
+    exec(compile(source, "<translation>", "exec"), defined)
+    return [each for each in defined.values() if isinstance(each, type)][-1]()
+
+
+def _fill_layers(model: Any, module: Module, accesses: list[Access]) -> Iterator[Access]:
+    """One module may have become several layers, as a stacked LSTM does."""
+    units = [
+        (access, unit)
+        for access in accesses
+        for layer in Inventory(_at(model, access)).layers()
+        for unit in layer.units
+    ]
+    for (access, unit), values, frozen in zip(
+        units, module.units, module.frozen_roles, strict=True
+    ):
+        for weight, native in native_values(unit.filled_with(values)).values():
+            weight.write(native)
+        variables = [id(each) for each in _at(model, access).weights]
+        for slot in unit.slots:
+            if slot.weight.is_trainable and slot.role in frozen:
+                yield (*access, "weights", variables.index(slot.weight.key))
+
+
+def _at(model: Any, access: Access) -> Any:
+    return reduce(
+        lambda at, part: at[part] if isinstance(part, int) else getattr(at, part), access, model
+    )
