@@ -111,6 +111,15 @@ def runtimes(session: nox.Session) -> None:
     run(session, "layerparity", "check", "--runtime=all", *session.posargs)
 
 
+@session_in_shared
+def operations(session: nox.Session) -> None:
+    """Translate torch's own samples of each operation, and compare forward and backward."""
+    venv = layered(session, ROOT / ".nox" / "upstream")
+    run(session, "pip", "install", "-q", "expecttest", venv=venv)  # torch's samples import it.
+    tests = ("tests/upstream/test_operations.py", *session.posargs)
+    run(session, "python", "-m", *PYTEST, *tests, venv=venv)
+
+
 def with_transformers_4(session: nox.Session) -> Path:
     """The last release with models in both frameworks."""
     venv = layered(session, ROOT / ".nox" / "pairs")

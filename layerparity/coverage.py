@@ -56,7 +56,7 @@ def _limits(lost: Sequence[Shape], seen: Sequence[Shape]) -> Iterator[tuple[str,
 def _is_lost(gap: Gap) -> bool:
     """An output that hardly varies is no loss, as long as a change of its values would show."""
     is_coarse = gap.resolution is None or gap.resolution > HOLLOW_SHARE
-    return gap.is_all_nan or (gap.drowned and is_coarse)
+    return gap.is_all_nan or (gap.is_below_noise and is_coarse)
 
 
 def resolution_of_each(trials: Trials, outcomes: Sequence[Outcome]) -> dict[str, float]:

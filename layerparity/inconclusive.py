@@ -117,7 +117,7 @@ def _unknown_rounding(trials: Trials, outcomes: list[Outcome]) -> Report | None:
 
 def _are_mostly_below_the_noise(ran: list[Outcome]) -> bool:
     usual = [outcome for outcome in ran if outcome.case.is_usual]
-    lost = [outcome for outcome in usual if outcome.gap.drowned and not outcome.informative]
+    lost = [outcome for outcome in usual if outcome.gap.is_below_noise and not outcome.informative]
     return len(lost) > len(usual) / 2
 
 

@@ -45,7 +45,7 @@ def how_compared(trials: Trials) -> Iterator[str]:
         yield "Both sides ran in training mode, with a fixed function in place of each dropout."
     for side in pair.sides:
         yield from _how_it_ran(trials, side)
-    if trials.statistics and trials.statistics.needed_bias:
+    if trials.statistics and trials.statistics.needed_biased_variance:
         yield (
             "The running variances agree only up to n / (n - 1): one framework stores the unbiased "
             "estimate, and the other the biased one."

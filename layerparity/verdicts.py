@@ -145,7 +145,7 @@ def _outputs_below_the_noise(ran: list[Outcome]) -> list[str]:
     return [
         name
         for name, gaps in gaps_by_output(ran).items()
-        if any(gap.drowned for gap in gaps) and not any(gap.informative for gap in gaps)
+        if any(gap.is_below_noise for gap in gaps) and not any(gap.informative for gap in gaps)
     ]
 
 

@@ -30,7 +30,7 @@ class Misfit(Enum):
 class Gap:
     """One output, at the element that is worst off against its own allowance.
 
-    It is `informative` if a fault could have shown in it. It is `drowned` if noise forbids that.
+    It is `informative` if a fault could have shown in it. With `is_below_noise`, none could.
     """
 
     output: str
@@ -43,7 +43,7 @@ class Gap:
     misfit: Misfit = Misfit.OTHER
     is_float: bool = True
     informative: bool = False
-    drowned: bool = False
+    is_below_noise: bool = False
     is_all_nan: bool = False
     # The error and the allowance are root mean squares over all elements.
     is_overall: bool = False
@@ -133,7 +133,7 @@ def measure(output: str, expected: Array, actual: Array, allowances: Array) -> G
         misfit=Misfit.NOT_FINITE if is_infinite else Misfit.OTHER,
         is_float=is_float,
         informative=bool(is_sharp),
-        drowned=bool(spread and not is_sharp and apart.any()),
+        is_below_noise=bool(spread and not is_sharp and apart.any()),
         is_all_nan=bool(is_float and np.isnan(values).all() and np.isnan(expected).all()),
         resolution=_resolution(*map(sample_of, (actual, apart, allowances))) if is_float else None,
     )
@@ -169,6 +169,6 @@ def measure_overall(worst_element: Gap, expected: Array, actual: Array, allowanc
     return replace(
         gap,
         informative=is_sharp,
-        drowned=bool(spread and error and not is_sharp),
+        is_below_noise=bool(spread and error and not is_sharp),
         resolution=(allowance + error) / size if size else None,
     )

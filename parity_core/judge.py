@@ -43,10 +43,10 @@ from parity_core.quantisation import Quantised, Requantised
 from parity_core.rounding import (
     FLOAT64,
     ExactKernels,
+    Perturbed,
     Precision,
     Rounding,
-    Shaken,
-    Widened,
+    Upcast,
     coarsest,
     stepped,
 )
@@ -119,7 +119,9 @@ class Judge:
                     return again.gaps
         if worst(first.gaps).ratio <= NEAR_MISS and all(map(self.clips, tried)):
             log.info("Not counted, since an inner value is clipped: %s", worst(first.gaps))
-            return [Gap(gap.output, is_float=gap.is_float, drowned=True) for gap in first.gaps]
+            return [
+                Gap(gap.output, is_float=gap.is_float, is_below_noise=True) for gap in first.gaps
+            ]
         return first.gaps
 
     def at_least_noise(self, arrays: Arrays, expected: Outputs, actual: Outputs) -> list[Gap]:
@@ -182,7 +184,7 @@ class _Comparison:
         # That of the floats in which they compute, whatever is stored as integers.
         self.arithmetic = coarsest(*(side.precision.arithmetic for side in judge.traits))
         self.may_jump = judge.has_kinks
-        self._upcast: tuple[Widened, Outputs] | None = None
+        self._upcast: tuple[Upcast, Outputs] | None = None
         floor = replace(self.arithmetic, is_coarse=self.precision.is_coarse)
         self.noises = {
             name: Noise(y, floor, judge.least_noise, judge.has_kinks)
@@ -275,9 +277,11 @@ class _Comparison:
 
     def reference_runs(self) -> Iterator[int]:
         """The cheapest first. Each adds to the noise. It gives their number so far."""
-        roundings: list[Rounding] = [Shaken(n, self.arithmetic) for n in range(MOST_RUNS_AT_TIES)]
+        roundings: list[Rounding] = [
+            Perturbed(n, self.arithmetic) for n in range(MOST_RUNS_AT_TIES)
+        ]
         if self.arithmetic is not FLOAT64:
-            roundings.insert(1, Widened())
+            roundings.insert(1, Upcast())
         count = 0
         for index, rounding in enumerate(roundings):
             outputs = self.reference.under(rounding, self._inputs_for(rounding))
@@ -285,17 +289,17 @@ class _Comparison:
                 if index - count > MOST_RUNS:  # It cannot be run in any other way.
                     return
                 continue
-            if isinstance(rounding, Widened):
+            if isinstance(rounding, Upcast):
                 self._upcast = rounding, outputs
-            if isinstance(rounding, Shaken):
+            if isinstance(rounding, Perturbed):
                 self.may_jump |= rounding.met_jumps
             for name, moves in self.reference.moves_to(outputs).items():
-                self.noises[name].add(moves, isinstance(rounding, Widened))
+                self.noises[name].add(moves, isinstance(rounding, Upcast))
             count += 1
             yield count
 
     def _inputs_for(self, rounding: Rounding) -> Arrays:
-        if not isinstance(rounding, Shaken) or self.judge.exact_inputs:
+        if not isinstance(rounding, Perturbed) or self.judge.exact_inputs:
             return self.arrays
         return [rounding.redrawn(x) if is_float(x) else x for x in self.arrays]
 
@@ -304,11 +308,13 @@ class _Comparison:
             return
         if (own := self.port.traits.precision.arithmetic).is_coarse:
             # These runs round only what any port in that precision must round, so need no cap.
-            for look in range(FEWEST_RUNS):
-                other = self.port.under(rounding := Shaken(look, own), self._inputs_for(rounding))
+            for run_number in range(FEWEST_RUNS):
+                other = self.port.under(
+                    rounding := Perturbed(run_number, own), self._inputs_for(rounding)
+                )
                 for name, moves in self.port.moves_to(other or {}).items():
                     self.noises[name].add(moves, is_upcast=False)
-        for name, moves in self.port.moves_to(self.port.under(Widened()) or {}).items():
+        for name, moves in self.port.moves_to(self.port.under(Upcast()) or {}).items():
             if (noise := self.noises[name]).is_float:
                 noise.add(np.minimum(moves, PORT_NOISE_CAP * noise.least), is_upcast=True)
         self.gaps = self._gaps_of(self.port.outputs)
@@ -346,7 +352,7 @@ class _Comparison:
             gaps.append(gap)
         return gaps
 
-    def _try_both_in_float64(self, upcast: Widened, expected: Outputs) -> None:
+    def _try_both_in_float64(self, upcast: Upcast, expected: Outputs) -> None:
         """In a large network some value always lies within rounding of a ReLU's kink, and each
         side may put it on another side. In float64 they decide alike."""
         if not self.judge.has_kinks or upcast.kinked_values < MANY_KINKED_VALUES:
@@ -354,7 +360,7 @@ class _Comparison:
         failed = [gap for gap in self.gaps if not gap.ok]
         if not all(map(self._may_come_from_kinks, failed)):
             return
-        if (actual := self.port.under(Widened())) is None or not self._watching_changes_nothing():
+        if (actual := self.port.under(Upcast())) is None or not self._watching_changes_nothing():
             return
         gaps = {gap.output: gap for gap in self.gaps}
         for name in (gap.output for gap in failed):

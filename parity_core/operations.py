@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from parity_core.arrays import Array
-from parity_core.vocabulary import Op, groups, spellings_of
+from parity_core.vocabulary import groups, spellings_of
 
 Tensors = Sequence[Any]
 
@@ -30,8 +30,6 @@ _EFFECTS = {
     **dict.fromkeys(spellings_of(groups.DRAWING), Effect.DRAWS),
 }
 LOOKUPS = spellings_of(groups.LOOKUPS)
-PADS = spellings_of([Op.PAD])
-WINDOWS = spellings_of(groups.SLIDING_A_WINDOW)
 
 
 def effect_of(name: str) -> Effect:
@@ -80,7 +78,7 @@ class Signature:
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
-# The `scope` of `Operation.widened` in which every result keeps its extra digits.
+# The `scope` of `Operation.upcast` in which every result keeps its extra digits.
 WHOLE_RUN = LayerCall(None, "")
 
 
@@ -88,7 +86,7 @@ WHOLE_RUN = LayerCall(None, "")
 class Operation:
     """`run(operands, changes)` computes it, with some arguments changed.
 
-    `widened(operands, scope)` computes it in float64. The extra digits reach later operations of
+    `upcast(operands, scope)` computes it in float64. The extra digits reach later operations of
     the same scope where the framework allows, and otherwise the result is rounded.
     """
 
@@ -97,7 +95,7 @@ class Operation:
     operands: Tensors
     converter: Converter
     run: Callable[[Tensors, Mapping[str, Any]], Tensors]
-    widened: Callable[[Tensors, LayerCall | None], Tensors]
+    upcast: Callable[[Tensors, LayerCall | None], Tensors]
     signature: Callable[[], Signature]
     call: LayerCall | None = None
     # The variable that it reads, in a framework whose variables are not tensors.

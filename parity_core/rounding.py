@@ -1,7 +1,7 @@
 """Running a model with other rounding, to learn how much of its output is noise.
 
-Each kind of run is a hook, which sees every operation of the model. `Widened` computes all of them
-in float64, and so shows the error that the real run has. `Shaken` redraws the last bit of every
+Each kind of run is a hook, which sees every operation of the model. `Upcast` computes all of them
+in float64, and so shows the error that the real run has. `Perturbed` redraws the last bit of every
 result, and so shows the error that another run could as well have had.
 """
 
@@ -94,7 +94,7 @@ class Rounding(Hook):
         return array
 
 
-class Widened(Rounding):
+class Upcast(Rounding):
     """Everything in float64."""
 
     reaches_backward = True
@@ -109,7 +109,7 @@ class Widened(Rounding):
             self.operations += 1
         if op_of(operation.name) in groups.KINKED:
             self.kinked_values += max(math.prod(each.shape) for each in operation.operands)
-        return operation.widened(operation.operands, WHOLE_RUN)
+        return operation.upcast(operation.operands, WHOLE_RUN)
 
 
 class ExactKernels(Rounding):
@@ -121,14 +121,14 @@ class ExactKernels(Rounding):
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         self.operations += 1
         call = operation.call
-        return operation.widened(operation.operands, call if call and call.is_stock else None)
+        return operation.upcast(operation.operands, call if call and call.is_stock else None)
 
 
-class Shaken(Rounding):
+class Perturbed(Rounding):
     """The last bit of every result is redrawn, so that all rounding after it comes out otherwise.
 
-    From `look` 1 on, tiny values underflow, ties are broken at random, and tables of sines are as
-    uncertain as float32 makes them. Each odd look is followed by its mirror image, so that a tie
+    From run 1 on, tiny values underflow, ties are broken at random, and tables of sines are as
+    uncertain as float32 makes them. Each odd run is followed by its mirror image, so that a tie
     goes both ways.
 
     At a half `precision`, data and weights are rounded to it wherever they are used. What follows
@@ -136,12 +136,12 @@ class Shaken(Rounding):
     gives it: a port must not lose those digits either.
     """
 
-    def __init__(self, look: int, precision: Precision = FLOAT32) -> None:
-        self.look, self.precision = look, precision
+    def __init__(self, run_number: int, precision: Precision = FLOAT32) -> None:
+        self.run_number, self.precision = run_number, precision
         # Whether an operation ran whose result can jump, as a rank or a comparison can.
         self.met_jumps = False
-        self._rng = np.random.default_rng((look + 1) // 2)
-        self._sign = 1 if look % 2 else -1
+        self._rng = np.random.default_rng((run_number + 1) // 2)
+        self._sign = 1 if run_number % 2 else -1
         # The ids of the tensors that this run has computed, and of those made from positions alone.
         self._computed: set[int] = set()
         self._of_positions: set[int] = set()
@@ -149,7 +149,7 @@ class Shaken(Rounding):
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         self.operations += 1
         is_narrowed = self.precision.is_coarse and self._takes_data(operation)
-        if (self.look or is_narrowed) and operation.effect is not Effect.MOVES:
+        if (self.run_number or is_narrowed) and operation.effect is not Effect.MOVES:
             operands = [self._operand(operation, each, is_narrowed) for each in operation.operands]
             operation = replace(operation, operands=operands)
         results = [self._result(operation, each, is_narrowed) for each in proceed(operation)]
@@ -159,8 +159,8 @@ class Shaken(Rounding):
 
     def redrawn(self, array: Array) -> Array:
         if self.precision.is_coarse:
-            return self.precision.rounded(array, partial(shaken, look=self.look))
-        return shaken(array, self.look)
+            return self.precision.rounded(array, partial(perturbed, run_number=self.run_number))
+        return perturbed(array, self.run_number)
 
     def _takes_data(self, operation: Operation) -> bool:
         """A stored vector is no data yet. It may hold the frequencies of the positions."""
@@ -190,11 +190,11 @@ class Shaken(Rounding):
             return tensor
         before = values = operation.converter.to_numpy(tensor, copy=False)
         is_stored = id(tensor) not in self._computed
-        if self.look and is_stored and (spread := uncertainty_of_sines(values)) is not None:
+        if self.run_number and is_stored and (spread := uncertainty_of_sines(values)) is not None:
             values = values + self._noise(spread)
         if is_narrowed and (is_stored or id(tensor) in self._of_positions):
             values = self.precision.rounded(values)
-        if self.look and operation.effect is Effect.RANKS:
+        if self.run_number and operation.effect is Effect.RANKS:
             values = values + self._noise(self._width_of_a_tie(values))
         if values is before:
             return tensor
@@ -212,7 +212,7 @@ class Shaken(Rounding):
         if not (is_new and _is_real(operation, tensor)):
             return tensor
         values = convert.to_numpy(tensor, copy=False)
-        if self.look % 2 and values.dtype == np.float32:
+        if self.run_number % 2 and values.dtype == np.float32:
             values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
         if is_narrowed:
             values = self.redrawn(values)
@@ -220,7 +220,7 @@ class Shaken(Rounding):
             return (
                 tensor  # One table or position in half precision is the model's choice, not noise.
             )
-        return convert.with_values(tensor, shaken(values, self.look))
+        return convert.with_values(tensor, perturbed(values, self.run_number))
 
     def _noise(self, spread: Array) -> Array:
         return self._sign * spread * self._rng.uniform(-1, 1, spread.shape)
@@ -239,14 +239,14 @@ def _can_jump(operation: Operation, results: Tensors) -> bool:
     return is_discrete and any(_is_real(operation, tensor) for tensor in operation.operands)
 
 
-def shaken(array: Array, look: int) -> Array:
+def perturbed(array: Array, run_number: int) -> Array:
     """The last bit is a hash of the others, so equal values stay equal, and a second time changes
     nothing. Round numbers stay: they may be a mask or a count."""
     width = 8 * array.itemsize
     unsigned = np.dtype(f"u{array.itemsize}").type
     bits = np.atleast_1d(array).view(unsigned)
     upper = bits >> unsigned(1)
-    factor = unsigned((_HASH_FACTOR * (2 * look + 1)) % 2**width)
+    factor = unsigned((_HASH_FACTOR * (2 * run_number + 1)) % 2**width)
     drawn = (upper << unsigned(1)) | ((upper * factor) >> unsigned(width - 1))
     return np.where(is_round(bits), bits, drawn).view(array.dtype).reshape(array.shape)
 
@@ -264,5 +264,5 @@ def stepped(array: Array, rng: np.random.Generator) -> Array:
 
 
 def is_round(bits: Array) -> Array:
-    """Whether 16 bits hold it, or 8 in half precision. A widened float32 is not round."""
+    """Whether 16 bits hold it, or 8 in half precision. An upcast float32 is not round."""
     return bits & bits.dtype.type(2 ** _BITS_OF_ROUNDNESS[bits.itemsize] - 2) == 0

@@ -26,7 +26,7 @@ Cotangent = Callable[[str, Array], Array]
 class Capability(Enum):
     TRACE = auto()  # `trace` shows the operations of a run.
     PATCH = auto()  # A traced operation can run again, on other values.
-    WIDEN = auto()  # `run` takes a rounding, and so can compute in float64.
+    UPCAST = auto()  # `run` takes a rounding, and so can compute in float64.
     DIFFERENTIATE = auto()  # `gradients` and `influences`
     TRAIN = auto()  # It has a training mode, and state that a step can change.
 

@@ -25,5 +25,5 @@ def test_an_example_gives_what_it_shows(example, tmp_path, monkeypatch):
 
 
 def test_the_main_names_have_examples():
-    names = "check compare assert_parity record cases Input Input.tokens Lengths Report".split()
+    names = "check compare assert_parity record translate cases Input Lengths Report".split()
     assert {f"layerparity.{name}" for name in names} <= {example.name for example in EXAMPLES}

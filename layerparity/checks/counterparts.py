@@ -15,8 +15,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from parity_core.arrays import Array
-from parity_core.layers.matching import one_to_one
-from parity_core.layers.matching import same_values as same_values
+from parity_core.layers.matching import one_to_one, same_values
 from parity_core.layers.tensors import StoredTensor, stored_tensors
 from parity_core.rounding import Precision
 from parity_core.side import Side

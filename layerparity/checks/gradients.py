@@ -25,7 +25,7 @@ from parity_core.gaps import Gap
 from parity_core.layers.matching import same_values
 from parity_core.noise import MARGIN
 from parity_core.pair import Pair
-from parity_core.rounding import Shaken, shaken
+from parity_core.rounding import Perturbed, perturbed
 from parity_core.side import PLAIN, Capability, Cotangent, Gradients, Mode, Side
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,9 @@ def random_cotangent(real: Outputs, mode: Mode = PLAIN) -> Cotangent:
         # Each output has its own, or a branch that adds to one and takes from another would cancel.
         drawn = np.asarray(generator_for(name).standard_normal(shape, np.float32))
         factors = np.asarray(drawn.transpose(order) * real.get(name, 1), y.dtype)
-        if isinstance(mode.rounding, Shaken):
+        if isinstance(mode.rounding, Perturbed):
             # Through ReLUs and sums, a perturbed forward pass leaves the backward one as it was.
-            return shaken(factors, mode.rounding.look)
+            return perturbed(factors, mode.rounding.run_number)
         return factors
 
     return cotangent

@@ -154,7 +154,7 @@ class Framing:
         with suppress(ModelError, Unsupported):
             gaps = replace(judge, reference=alone, port=batched, traits=(side, side))(arrays)
             # One side against itself says nothing of how well the pair was covered.
-            return [replace(gap, informative=False, drowned=False) for gap in gaps]
+            return [replace(gap, informative=False, is_below_noise=False) for gap in gaps]
         return []
 
     def _probes(self, arrays: Arrays) -> list[_Probe]:

@@ -48,7 +48,7 @@ class StatisticsCheck:
     def __init__(self, pair: Pair, arrays: Arrays) -> None:
         self.pair = pair
         # Whether any case has passed only with the variances converted.
-        self.needed_bias = False
+        self.needed_biased_variance = False
         untrained: list[list[FilledTensor]] = []
         after: State = {}
         # Under one convention, so that it can pair fresh norms by what they have seen.
@@ -64,16 +64,16 @@ class StatisticsCheck:
 
     def gaps(self, arrays: Arrays) -> list[Gap]:
         # The convention that has worked is tried first. That saves runs, and changes no verdict.
-        first = self._gaps(arrays, as_biased=self.needed_bias)
+        first = self._gaps(arrays, as_biased=self.needed_biased_variance)
         if worst(first).ok or not any(match.mixes_conventions for match in self.matches):
             return first
-        if self.needed_bias:
+        if self.needed_biased_variance:
             as_stored, as_biased = self._gaps(arrays, as_biased=False), first
         else:
             as_stored, as_biased = first, self._gaps(arrays, as_biased=True)
         if worst(as_biased).ok:
             log.info("The stored variances are excused, since they agree once both are biased.")
-            self.needed_bias = True
+            self.needed_biased_variance = True
         return [
             biased if biased.ok else stored
             for stored, biased in zip(as_stored, as_biased, strict=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from parity_core.arrays import Array, is_float, typical_size
+from parity_core.divergence import Divergence
 from parity_core.graph.cuts import Cut
 from parity_core.graph.likeness import Content, misfit
 from parity_core.graph.nodes import Node, Origin
@@ -18,7 +19,6 @@ from parity_core.graph.regions import Region
 from parity_core.layers import Layer
 from parity_core.operations import LayerCall
 from parity_core.pair import ROLES
-from parity_core.parting import Parting
 
 Item = TypeVar("Item")
 
@@ -46,21 +46,21 @@ def stock_call(node: Node | None) -> LayerCall | None:
 class Branch:
     """One side of a cut."""
 
-    def __init__(self, parting: Parting, cut: Cut, side: int) -> None:
-        self.side, self.role, self.tolerance = side, ROLES[side], parting.tolerance
-        is_driven = side == parting.driven
+    def __init__(self, divergence: Divergence, cut: Cut, side: int) -> None:
+        self.side, self.role, self.tolerance = side, ROLES[side], divergence.tolerance
+        is_driven = side == divergence.driven
         self.region: Region = cut.driven if is_driven else cut.fixed
         self.other_array = cut.fixed.array if is_driven else cut.driven.array
         # Whether the other run has this side's value too, somewhere.
-        self.is_shared = parting.alignment.is_shared(self.region.result)
+        self.is_shared = divergence.alignment.is_shared(self.region.result)
         # Where each of this side's elements lies in the other side's flat array.
         self.order = cut.order if is_driven else _inverse(cut.order, cut.fixed.array.shape)
         # The other side's value in this side's layout. None if their sizes differ.
         self.wanted = self._in_own_layout(self.other_array)
-        layers = parting.pair.sides[side].layers()
+        layers = divergence.pair.sides[side].layers()
         self._layers = {layer.path: layer for layer in layers if layer.native is not None}
         # Of an output with padding, the elements that count.
-        sink = parting.alignment.sinks.get(cut.output or "")
+        sink = divergence.alignment.sinks.get(cut.output or "")
         self._real = None if sink is None else sink.real
         if self._real is not None and not is_driven:
             self._real = self._in_own_layout(self._real)
@@ -153,8 +153,8 @@ class Branches(NamedTuple):
         return self[other_side(branch.side)]
 
 
-def branches_of(parting: Parting, cut: Cut) -> Branches:
-    return Branches(Branch(parting, cut, REFERENCE), Branch(parting, cut, PORT))
+def branches_of(divergence: Divergence, cut: Cut) -> Branches:
+    return Branches(Branch(divergence, cut, REFERENCE), Branch(divergence, cut, PORT))
 
 
 def _inverse(order: Array | None, shape: tuple[int, ...]) -> Array | None:

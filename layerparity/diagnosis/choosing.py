@@ -1,9 +1,9 @@
 """Which cut to take next.
 
-Cuts come in run order, and the first is taken. But one that heals only in part, between values that
-differ by a mere factor, may only show that the sides apply that factor at different steps. It is
-put off, and taken after all if the next cut has no confirmed cause and does not apply the factor on
-both sides. Where there is no cut, a failing output stands for one.
+Cuts come in run order, and the first is taken. But one that recovers only in part, between values
+that differ by a mere factor, may only show that the sides apply that factor at different steps. It
+is put off, and taken after all if the next cut has no confirmed cause and does not apply the factor
+on both sides. Where there is no cut, a failing output stands for one.
 
 The cut is then explained, unless it lies in operations that an earlier fault has blamed.
 """
@@ -16,10 +16,10 @@ from layerparity.diagnosis.explaining import explain
 from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.fitting import linear_fit
 from layerparity.diagnosis.knobs import numbers_in
+from parity_core.divergence import Divergence
 from parity_core.graph.cuts import Cut, first_cuts, output_cut
-from parity_core.graph.healing import Healing
 from parity_core.graph.nodes import Node
-from parity_core.parting import Parting
+from parity_core.graph.patching import Recovery
 
 log = logging.getLogger(__name__)
 
@@ -58,41 +58,41 @@ class Blame:
         return False
 
 
-def next_cut(parting: Parting, is_past_a_skip: bool, blame: Blame) -> Examined | None:
+def next_cut(divergence: Divergence, is_past_a_skip: bool, blame: Blame) -> Examined | None:
     chosen = None
     put_off: list[tuple[Cut, float]] = []
-    for cut in first_cuts(parting.alignment, is_past_a_skip):
-        factor = _mere_factor(parting, cut)
+    for cut in first_cuts(divergence.alignment, is_past_a_skip):
+        factor = _mere_factor(divergence, cut)
         if factor is None:
             chosen = cut
             break
         log.info("Putting off two values that differ only by a factor of %.6g", factor)
         put_off.append((cut, factor))
-    chosen = chosen or output_cut(parting.alignment)
+    chosen = chosen or output_cut(divergence.alignment)
     if chosen is None:
         return None
-    examined = _examined(parting, chosen, blame)
+    examined = _examined(divergence, chosen, blame)
     if put_off and examined.finding and not examined.finding.confirmed:
         earlier, factor = put_off[0]
         if not _is_applied_twice(factor, examined.branches):
             log.info("Going back to the factor of %.6g, since no better cause was found", factor)
-            return _examined(parting, earlier, blame)
+            return _examined(divergence, earlier, blame)
     return examined
 
 
-def _examined(parting: Parting, cut: Cut, blame: Blame) -> Examined:
-    branches = branches_of(parting, cut)
+def _examined(divergence: Divergence, cut: Cut, blame: Blame) -> Examined:
+    branches = branches_of(divergence, cut)
     if blame.covers(branches):
         log.info("Passed over a difference in operations that are blamed already")
         return Examined(cut, branches, None)
     return Examined(cut, branches, explain(branches))
 
 
-def _mere_factor(parting: Parting, cut: Cut) -> float | None:
-    """The port's value over the reference's, if that is one number and the cut heals in part."""
-    if cut.healing is not Healing.PARTIAL:
+def _mere_factor(divergence: Divergence, cut: Cut) -> float | None:
+    """The port's value over the reference's, if that is one number and the run recovers in part."""
+    if cut.recovery is not Recovery.PARTIAL:
         return None
-    fit = linear_fit(Branch(parting, cut, PORT), with_offset=False)
+    fit = linear_fit(Branch(divergence, cut, PORT), with_offset=False)
     return None if fit is None else 1 / fit.factor
 
 

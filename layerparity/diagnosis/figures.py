@@ -13,11 +13,11 @@ from layerparity.diagnosis.branches import PORT, REFERENCE
 from layerparity.results import Fault, HeatMap, LayerResult, LayerStatus
 from layerparity.search.trials import Check, Outcome, Trials
 from parity_core.arrays import differences
+from parity_core.divergence import Divergence
 from parity_core.graph.likeness import PEAK, Content, Index
 from parity_core.graph.nodes import Origin, Value, ancestors
 from parity_core.layers import Layer
 from parity_core.pair import Pair
-from parity_core.parting import Parting
 
 MAP_ROWS, MAP_COLUMNS = 32, 96
 # JSON has no infinity.
@@ -34,14 +34,16 @@ class LayerTree:
         # For each layer, its error and its allowance.
         self._errors: dict[str, tuple[float, float]] = {}
 
-    def note(self, parting: Parting) -> None:
+    def note(self, divergence: Divergence) -> None:
         """Before any patch, while each error still flows on."""
-        alignment, graph = parting.alignment, parting.graphs[REFERENCE]
-        if not parting.graphs[PORT].nodes:
+        alignment, graph = divergence.alignment, divergence.graphs[REFERENCE]
+        if not divergence.graphs[PORT].nodes:
             return
-        lost = set(alignment.lost if parting.driven == REFERENCE else alignment.lost_fixed)
+        lost = set(
+            alignment.lost_driven if divergence.driven == REFERENCE else alignment.lost_fixed
+        )
         reaching = set(ancestors(graph.outputs.values()))
-        in_port = None if self._errors else _values_of_the_port(parting)
+        in_port = None if self._errors else _values_of_the_port(divergence)
         for call, values in graph.returned:
             made = [value for value in values if value.is_signal and value.node in reaching]
             is_lost = any(value.node in lost and not alignment.is_shared(value) for value in made)
@@ -114,11 +116,11 @@ def _axes_to_show(shape: tuple[int, ...]) -> tuple[int, int]:
     return int(across), int(down)
 
 
-def _values_of_the_port(parting: Parting) -> Index:
-    if parting.driven == REFERENCE:  # The port is the fixed run, which is indexed already.
-        return parting.alignment.index
-    results = (v for v in parting.graphs[PORT].values() if v.origin is Origin.RESULT)
-    return Index(results, parting.tolerance)
+def _values_of_the_port(divergence: Divergence) -> Index:
+    if divergence.driven == REFERENCE:  # The port is the fixed run, which is indexed already.
+        return divergence.alignment.index
+    results = (v for v in divergence.graphs[PORT].values() if v.origin is Origin.RESULT)
+    return Index(results, divergence.tolerance)
 
 
 def _worsen(statuses: dict[str, LayerStatus], path: str, status: LayerStatus) -> None:

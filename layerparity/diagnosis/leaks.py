@@ -9,10 +9,10 @@ from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.placing import located_at
 from layerparity.results import Fault
 from layerparity.search.trials import Outcome, Trials
+from parity_core.divergence import Divergence
 from parity_core.gaps import worst
 from parity_core.graph.likeness import Content
 from parity_core.graph.nodes import Graph, Node, Value, ancestors
-from parity_core.parting import Parting
 from parity_core.side import Capability
 
 # Neither run goes on from the other's values, so rounding adds up, and they are held less closely.
@@ -37,10 +37,12 @@ def leak(trials: Trials, outcome: Outcome) -> Fault:
     if (shortest := framing.shortest_item(arrays)) and model.can(Capability.TRACE):
         item, length = shortest
         side = pair.sides.index(model)
-        parting = Parting(pair, space.alone(arrays, [item], length), (pair.mode(), pair.mode()))
+        divergence = Divergence(
+            pair, space.alone(arrays, [item], length), (pair.mode(), pair.mode())
+        )
         batched = model.trace(arrays, pair.mode())
-        if node := _first_leak(parting.graphs[side], batched, LOOSER * parting.tolerance):
-            return located_at(parting, side, node, finding).fault
+        if node := _first_leak(divergence.graphs[side], batched, LOOSER * divergence.tolerance):
+            return located_at(divergence, side, node, finding).fault
     return Fault(finding.cause, finding.evidence, finding.fix)
 
 

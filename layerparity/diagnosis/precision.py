@@ -16,14 +16,14 @@ from layerparity.diagnosis.findings import Finding, Located
 from layerparity.results import Fault
 from layerparity.search.trials import Outcome, Trials
 from parity_core.arrays import Array, Arrays, Outputs, is_float
+from parity_core.divergence import Divergence
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import worst
 from parity_core.graph.likeness import misfit
 from parity_core.graph.nodes import Graph, Node
 from parity_core.noise import MARGIN
 from parity_core.pair import Pair
-from parity_core.parting import Parting
-from parity_core.rounding import Rounding, Widened
+from parity_core.rounding import Rounding, Upcast
 from parity_core.side import Mode
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def rounding_only(branches: Branches) -> Finding | None:
     reference, port = branches
     if port.wanted is None or reference.order is None or not is_float(port.region.array):
         return None
-    upcast = [each.region.run(wide=True) if each.region.can_run else None for each in branches]
+    upcast = [each.region.run(upcast=True) if each.region.can_run else None for each in branches]
     in_reference, in_port = upcast
     if in_reference is not None and in_port is not None:
         left = misfit(in_port.ravel()[reference.order], in_reference)
@@ -72,18 +72,18 @@ def agrees_in_float64(trials: Trials, outcome: Outcome) -> bool:
     pair, arrays = trials.pair, trials.space.arrays(outcome.case)
 
     def upcast_port(given: Arrays, rounding: Rounding | None) -> Outputs:
-        return pair.port.run(given, Mode(Widened(), hooks=pair.hooks))
+        return pair.port.run(given, Mode(Upcast(), hooks=pair.hooks))
 
     with suppress(ModelError, Unsupported):
         return worst(replace(pair.judge(), port=upcast_port, retries=0)(arrays)).ok
     return False
 
 
-def first_in_half_precision(parting: Parting) -> Node | None:
+def first_in_half_precision(divergence: Divergence) -> Node | None:
     """The port's first such operation, where the reference has none and none was expected."""
-    if parting.pair.precision.is_coarse or _first_half(parting.graphs[REFERENCE]):
+    if divergence.pair.precision.is_coarse or _first_half(divergence.graphs[REFERENCE]):
         return None
-    return _first_half(parting.graphs[PORT])
+    return _first_half(divergence.graphs[PORT])
 
 
 def half_precision(node: Node) -> Finding:

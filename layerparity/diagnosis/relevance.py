@@ -10,10 +10,10 @@ import logging
 from layerparity.diagnosis.branches import MASKED, Branch, Branches
 from layerparity.diagnosis.findings import Finding
 from parity_core.arrays import Array
+from parity_core.divergence import Divergence
 from parity_core.graph.cuts import Cut
 from parity_core.graph.likeness import collapsed, misfit, numbers
 from parity_core.graph.regions import Region
-from parity_core.parting import Parting
 
 log = logging.getLogger(__name__)
 
@@ -21,20 +21,20 @@ log = logging.getLogger(__name__)
 FEWEST_TO_BE_BLANK = 3
 
 
-def matters_once_patched(parting: Parting, cut: Cut, is_padded: bool) -> bool:
+def matters_once_patched(divergence: Divergence, cut: Cut, is_padded: bool) -> bool:
     """Patch the run at the cut, and say whether that changed a real output."""
-    alignment = parting.alignment
+    alignment = divergence.alignment
     if cut.output:
         alignment.drop(cut.output)
         return True
     before = [(sink, alignment.array(sink.driven)) for sink in alignment.failing_sinks]
-    parting.apply(cut.patches)
+    divergence.apply(cut.patches)
     is_between_masks = _is_additive_mask(cut.driven) and _is_additive_mask(cut.fixed)
-    was_traced_again = parting.alignment is not alignment
+    was_traced_again = divergence.alignment is not alignment
     if was_traced_again or not (is_padded or is_between_masks):
         return True
     # A mask of -1e4 rounds the scores that it is added to, so half of their digits may change.
-    least = parting.tolerance**0.5 if is_between_masks else parting.tolerance
+    least = divergence.tolerance**0.5 if is_between_masks else divergence.tolerance
     for sink, old in before:
         if _has_changed(old, alignment.array(sink.driven), sink.real, least):
             return True

@@ -6,12 +6,12 @@ equal before the step, and whether the two momenta are.
 
 import numpy as np
 
-from layerparity.checks.counterparts import same_values
 from layerparity.checks.statistics import Match
 from layerparity.diagnosis.findings import COPY_THE_STATISTICS
 from layerparity.results import Fault
 from layerparity.search.trials import Outcome, Trials
 from parity_core.layers import Layer
+from parity_core.layers.matching import same_values
 
 # One momentum is 1 minus the other framework's, which rounds.
 SAME_MOMENTUM_WITHIN = 1e-6

@@ -23,12 +23,12 @@ from layerparity.diagnosis.placing import located, located_at
 from layerparity.diagnosis.relevance import is_blanked_out, matters_once_patched
 from layerparity.results import Cause, Fault
 from layerparity.search.trials import Outcome, Trials
+from parity_core.divergence import Divergence
 from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
-from parity_core.graph.stored import is_past_a_skipped_layer, weight_cut
+from parity_core.graph.weight_cuts import is_past_a_skipped_layer, weight_cut
 from parity_core.pair import ROLES
-from parity_core.parting import Parting
-from parity_core.rounding import Widened
+from parity_core.rounding import Upcast
 from parity_core.side import Mode
 from parity_core.vocabulary import groups, op_of
 
@@ -47,7 +47,7 @@ _SHOWN_BY_SCALE: tuple[Cause, ...] = ("norm-epsilon", "activation")
 class _Walk:
     """One pass along one pair of aligned runs."""
 
-    parting: Parting
+    divergence: Divergence
     is_padded: bool
     faults: list[Located] = field(default_factory=list)
     # The cuts that rounding explains. One is a fault only if nothing else is.
@@ -89,13 +89,13 @@ class ValueFaults:
                 walk = self._start(outcome, sharpness, is_padded)
             except Unsupported:
                 return None
-            graphs = walk.parting.graphs
+            graphs = walk.divergence.graphs
             if not outcome.errors and any(graph.error for graph in graphs):
                 return None  # A side raises only when it is watched.
             ops = {op_of(node.name) for graph in graphs for node in graph.nodes}
             if ops & groups.SLIDING_A_WINDOW:
                 self.has_seen_a_window = True
-            self._tree.note(walk.parting)
+            self._tree.note(walk.divergence)
             self._walk(walk)
             if walk.faults:
                 return walk.faults
@@ -115,36 +115,36 @@ class ValueFaults:
         if trials.framing and not outcome.errors:
             real = trials.framing.real(arrays, pair.reference.run(arrays, pair.mode()))
         failed = [gap.output for gap in outcome.gaps if not gap.ok]
-        parting = Parting(pair, arrays, (mode, mode), failed, real, sharpness)
-        node = precision.first_in_half_precision(parting)
+        divergence = Divergence(pair, arrays, (mode, mode), failed, real, sharpness)
+        node = precision.first_in_half_precision(divergence)
         if node is None:
-            return _Walk(parting, is_padded)
+            return _Walk(divergence, is_padded)
         # Half precision is a fault, and would hide every other, so the port is traced upcast.
-        fault = located_at(parting, PORT, node, precision.half_precision(node))
-        upcast = replace(mode, rounding=Widened())
-        parting = Parting(pair, arrays, (mode, upcast), failed, real, sharpness)
-        return _Walk(parting, is_padded, faults=[fault])
+        fault = located_at(divergence, PORT, node, precision.half_precision(node))
+        upcast = replace(mode, rounding=Upcast())
+        divergence = Divergence(pair, arrays, (mode, upcast), failed, real, sharpness)
+        return _Walk(divergence, is_padded, faults=[fault])
 
     def _walk(self, walk: _Walk) -> None:
-        parting = walk.parting
+        divergence = walk.divergence
         for count in range(MOST_CUTS):
-            alignment = parting.alignment
-            if not (alignment.lost or alignment.lost_fixed or alignment.failing_sinks):
+            alignment = divergence.alignment
+            if not (alignment.lost_driven or alignment.lost_fixed or alignment.failing_sinks):
                 return
             is_past_a_skip = False
-            if in_weights := weight_cut(alignment, parting.units):
+            if in_weights := weight_cut(alignment, divergence.units):
                 layers, patches = in_weights
                 # Where one side skips a layer, the next two only seem to be counterparts.
                 is_past_a_skip = any(
-                    is_past_a_skipped_layer(each, alignment, parting.units) for each in layers
+                    is_past_a_skipped_layer(each, alignment, divergence.units) for each in layers
                 )
                 if not is_past_a_skip:
-                    parting.apply(patches)
-                    walk.faults += [weights.located(parting, each) for each in layers]
+                    divergence.apply(patches)
+                    walk.faults += [weights.located(divergence, each) for each in layers]
                     continue
-            examined = next_cut(parting, is_past_a_skip, self._blame)
+            examined = next_cut(divergence, is_past_a_skip, self._blame)
             if examined is None:
-                walk.faults += _where_it_raised(parting)
+                walk.faults += _where_it_raised(divergence)
                 return
             self._take(walk, examined, is_first=count == 0)
         self._note_incomplete()
@@ -152,14 +152,14 @@ class ValueFaults:
     def _take(self, walk: _Walk, examined: Examined, is_first: bool) -> None:
         """Go past a cut, and keep its fault if it is one."""
         cut, branches, finding = examined
-        matters = matters_once_patched(walk.parting, cut, walk.is_padded)
+        matters = matters_once_patched(walk.divergence, cut, walk.is_padded)
         if finding is None or not matters:
             return
         awaits_padded_case = bool(self.trials.space.lengths) and not walk.is_padded
         if is_blanked_out(branches, finding, is_first, awaits_padded_case):
             log.info("Passed over, since a mask has left no values there to compare")
             return
-        found = located(walk.parting, branches, finding)
+        found = located(walk.divergence, branches, finding)
         found = as_a_fault_of_lengths(found, branches, cut, walk.is_padded)
         is_a_bare_remainder = cut.output and found.fault.layer is None and not finding.confirmed
         if finding.cause == "precision":
@@ -183,10 +183,10 @@ def _is_certain(found: Located, scale: float | None, is_padded: bool) -> bool:
     return found.confirmed or is_padded
 
 
-def _where_it_raised(parting: Parting) -> list[Located]:
+def _where_it_raised(divergence: Divergence) -> list[Located]:
     for side in (REFERENCE, PORT):
-        graph = parting.graphs[side]
-        if graph.error and graph.nodes and not parting.graphs[other_side(side)].error:
+        graph = divergence.graphs[side]
+        if graph.error and graph.nodes and not divergence.graphs[other_side(side)].error:
             node = graph.nodes[-1]
             when = "after" if node.outputs else "in"
             finding = Finding(
@@ -196,5 +196,5 @@ def _where_it_raised(parting: Parting) -> list[Located]:
                 "make both take such an input or both refuse it, "
                 "or start the Input's range above it",
             )
-            return [located_at(parting, side, node, finding)]
+            return [located_at(divergence, side, node, finding)]
     return []

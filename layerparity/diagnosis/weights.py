@@ -15,10 +15,10 @@ from layerparity.diagnosis.branches import reference_first
 from layerparity.diagnosis.findings import COPY_THE_STATISTICS, Finding, Located
 from layerparity.diagnosis.placing import located_between
 from parity_core.arrays import Array
-from parity_core.graph.stored import Counterparts
+from parity_core.divergence import Divergence
+from parity_core.graph.weight_cuts import Counterparts
 from parity_core.layers import Kind, Unit
 from parity_core.layers.weights import STATISTICS
-from parity_core.parting import Parting
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ _LAYOUT_FIX = (
 Tensors = dict[str, tuple[Array, Array]]
 
 
-def located(parting: Parting, pair: Counterparts) -> Located:
-    driven, kind = parting.driven, pair.units[0].kind
+def located(divergence: Divergence, pair: Counterparts) -> Located:
+    driven, kind = divergence.driven, pair.units[0].kind
     differing = {role: reference_first(driven, *pair.values[role]) for role in pair.differing}
     changed = [role for role, both in differing.items() if not _hold_the_same_values(*both)]
     if changed:
@@ -46,7 +46,7 @@ def located(parting: Parting, pair: Counterparts) -> Located:
     else:
         finding = _other_layout(differing, kind)
     log.info("The cause is %r, since %s", finding.cause, finding.evidence)
-    return located_between(parting, reference_first(driven, *pair.nodes), finding)
+    return located_between(divergence, reference_first(driven, *pair.nodes), finding)
 
 
 def _hold_the_same_values(a: Array, b: Array) -> bool:

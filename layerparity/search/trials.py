@@ -113,7 +113,7 @@ class Trials:
             outputs = self._settle(arrays, outputs)
         gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
         outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps), of_outputs=gaps)
-        is_doubtful = is_first or any(gap.drowned for gap in gaps)
+        is_doubtful = is_first or any(gap.is_below_noise for gap in gaps)
         if is_doubtful and (varying := repeat_gaps(pair, arrays, outputs, earlier)):
             return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
         if outcome.failed:

@@ -67,6 +67,14 @@ def translate(
 
     The report is printed and returned. `rules` gives Keras code for torch functions that have none.
     What cannot be translated raises `TranslationError`. The other options are those of `check`.
+
+    >>> import torch
+    >>> from layerparity import Input, translate
+    >>> module = torch.nn.Sequential(torch.nn.Linear(4, 2), torch.nn.Tanh())
+    >>> report = translate(module, Input(batch=(1, 3), width=4), to="port")  # doctest: +ELLIPSIS
+    EQUAL in ...
+    >>> "layers.Dense(" in open("port/model.py").read()
+    True
     """
     folder = Path(to).expanduser().absolute()
     options: dict[str, Any] = {

@@ -7,7 +7,7 @@ from typing import TypeVar
 from parity_core.arrays import Array
 from parity_core.errors import raise_any_interrupt
 from parity_core.operations import Draw, Dropout, HeldDropout, Hook, LayerCall, Operation, Tensors
-from parity_core.rounding import Widened
+from parity_core.rounding import Upcast
 
 Result = TypeVar("Result")
 
@@ -23,7 +23,7 @@ class Interception:
         self.hooks, self.lines = hooks, lines
         self.call: LayerCall | None = None
         self.is_detailed = any(hook.is_detailed for hook in hooks)
-        self.is_wide = any(isinstance(hook, Widened) for hook in hooks)
+        self.is_upcast = any(isinstance(hook, Upcast) for hook in hooks)
         self.watches_randomness = any(type(hook).draw is not Hook.draw for hook in hooks)
         # Whether the model called compiled code, in whose place its Python ran.
         self.skipped_compiled_code = False

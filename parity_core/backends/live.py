@@ -20,7 +20,7 @@ from parity_core.backends.interception import HookFailure, Interception
 from parity_core.backends.inventory import Inventory
 from parity_core.errors import ModelError, Unsupported, WrongBackend, model_error
 from parity_core.graph.nodes import Graph
-from parity_core.graph.tracing import Tracer
+from parity_core.graph.tracing import GraphTracer
 from parity_core.layers import Layer, Weight
 from parity_core.noise import Noise
 from parity_core.operations import Hook, LayerCall, Tensors
@@ -28,7 +28,7 @@ from parity_core.rounding import (
     PRECISIONS,
     ExactKernels,
     Precision,
-    Widened,
+    Upcast,
     coarsest,
     of_most_values,
 )
@@ -79,7 +79,7 @@ class LiveSide(Side):
                 return first
         with self._run(mode):
             found = self._arrays(self._forward(self._tensors(arrays, mode), mode))
-        if isinstance(mode.rounding, Widened) and not mode.rounding.operations:
+        if isinstance(mode.rounding, Upcast) and not mode.rounding.operations:
             floats = [array for array in found.values() if is_float(array)]
             if self.takes or not floats or any(array.dtype != np.float64 for array in floats):
                 raise Unsupported("it cannot compute in float64")
@@ -97,11 +97,11 @@ class LiveSide(Side):
     def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
         if not self.can(Capability.TRACE):
             raise Unsupported("it shows no operations")
-        tracer = Tracer(self.weights(), self._lines)
+        tracer = GraphTracer(self.weights(), self._lines)
         try:
             if not self._has_run:
                 self._first_run(arrays)
-                tracer = Tracer(self.weights(), self._lines)
+                tracer = GraphTracer(self.weights(), self._lines)
             with self._run(mode, is_traced=True):
                 tensors = self._tensors(arrays, mode)
                 tracer.start(tensors, [loaded.to_numpy(tensor) for tensor in tensors])
@@ -348,8 +348,10 @@ class LiveSide(Side):
         )
         lacking = {Capability.DIFFERENTIATE} if not self.takes else set()
         if self.framework and self.framework.is_opaque(self.model):
-            lacking = {Capability.TRACE, Capability.PATCH, Capability.WIDEN}
-        self.capabilities = frozenset({Capability.WIDEN} if is_plain else set(Capability) - lacking)
+            lacking = {Capability.TRACE, Capability.PATCH, Capability.UPCAST}
+        self.capabilities = frozenset(
+            {Capability.UPCAST} if is_plain else set(Capability) - lacking
+        )
 
 
 class _LayerCalls:

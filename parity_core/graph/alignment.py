@@ -72,13 +72,13 @@ class Alignment:
         self.sinks = dict(sinks)
         # All that have been applied so far.
         self.patches = Patches()
-        # The values of the fixed run. Its weights are compared by layer, in `stored.py`.
+        # The values of the fixed run. Its weights are compared by layer, in `weight_cuts.py`.
         self.index = Index((v for v in fixed.values() if v.origin is not Origin.WEIGHT), tolerance)
         # For each driven value, the fixed ones that are like it.
-        self.twins: dict[Value, list[Value]] = {}
+        self.matches: dict[Value, list[Value]] = {}
         self.failing_sinks: list[Sink] = []
         # The lost nodes of the driven run and of the fixed run, each in run order.
-        self.lost: list[Node] = []
+        self.lost_driven: list[Node] = []
         self.lost_fixed: list[Node] = []
         self._shared = SharedValues({})
         self._weights = {value.weight.key: value for value in driven.values() if value.weight}
@@ -87,7 +87,7 @@ class Alignment:
 
         for value in driven.values():
             if value.origin in (Origin.INPUT, Origin.CONSTANT):
-                self.twins[value] = self._matches_of(value, Content(value.array, tolerance))
+                self.matches[value] = self._matches_of(value, Content(value.array, tolerance))
         self.apply(patches or Patches())
 
     def array(self, value: Value) -> Array | None:
@@ -133,7 +133,7 @@ class Alignment:
         for node in self.driven.nodes:
             if node.index in patched_nodes or not changed.isdisjoint(node.inputs):
                 changed.update(self._match_results(node, replayed(node, self.operands(node))))
-            elif node.outputs and node.outputs[0] not in self.twins:  # This is the first walk.
+            elif node.outputs and node.outputs[0] not in self.matches:  # This is the first walk.
                 changed.update(self._match_results(node, [value.array for value in node.outputs]))
         self._find_lost()
 
@@ -141,10 +141,10 @@ class Alignment:
         """How many nodes would still be lost with these patches, and how many outputs fail."""
         trial = copy.copy(self)
         trial._current = dict(self._current)
-        trial.twins = dict(self.twins)
+        trial.matches = dict(self.matches)
         trial.patches = Patches(dict(self.patches.edges), dict(self.patches.weights))
         trial.apply(patches)
-        return len(trial.lost), len(trial.failing_sinks)
+        return len(trial.lost_driven), len(trial.failing_sinks)
 
     def drop(self, name: str) -> None:
         """Stop counting an output."""
@@ -163,12 +163,12 @@ class Alignment:
         return changed
 
     def _match(self, value: Value, array: Array | None) -> None:
-        self.twins[value] = []
+        self.matches[value] = []
         if array is not None and not value.is_bare_weight:
             content = Content(array, self.tolerance)
-            self.twins[value] = self._matches_of(value, content)
-            if self.twins[value]:
-                array = self._with_numbers_of(self.twins[value][0], content)
+            self.matches[value] = self._matches_of(value, content)
+            if self.matches[value]:
+                array = self._with_numbers_of(self.matches[value][0], content)
         if array is not value.array:
             self._current[value] = array
 
@@ -192,10 +192,10 @@ class Alignment:
         return np.broadcast_to(arranged, array.shape).astype(array.dtype)
 
     def _find_lost(self) -> None:
-        self._shared = SharedValues(self.twins)
+        self._shared = SharedValues(self.matches)
         self._share_chunks()
         self.failing_sinks = list(self.failing().values())
-        self.lost = self._lost_in(self.driven, [sink.driven for sink in self.failing_sinks])
+        self.lost_driven = self._lost_in(self.driven, [sink.driven for sink in self.failing_sinks])
         self.lost_fixed = self._lost_in(self.fixed, [sink.fixed for sink in self.failing_sinks])
 
     def _lost_in(self, graph: Graph, failing_outputs: list[Value]) -> list[Node]:
@@ -209,7 +209,7 @@ class Alignment:
         """One side may compute in chunks, over time or over heads, what the other does at once."""
         driven = {
             value: array
-            for value in self.twins
+            for value in self.matches
             if not self.is_shared(value) and (array := self.array(value)) is not None
         }
         for chunks, joined in _joined_chunks(driven):

@@ -6,7 +6,7 @@ evidence, never by names:
 
 1. It takes the earliest lost nodes of both runs, and more of them only if that is not enough.
 2. For each operand of those driven nodes, in run order, it tries every candidate from the fixed
-   run. `candidates.py` lists them, and `healing.py` judges each.
+   run. `candidates.py` lists them, and `patching.py` judges each.
 3. If several work at one operand, it takes the one that leaves the fewest nodes lost.
 4. It stops at the first cut that works fully.
 
@@ -24,8 +24,8 @@ import numpy as np
 from parity_core.arrays import Array
 from parity_core.graph.alignment import Alignment, Edge, Patches
 from parity_core.graph.candidates import Candidate, Candidates, offers_of
-from parity_core.graph.healing import Healing, try_patches
 from parity_core.graph.nodes import Node, Value
+from parity_core.graph.patching import Recovery, try_patches
 from parity_core.graph.regions import Region, region_of
 from parity_core.graph.sharing import earliest
 
@@ -49,7 +49,7 @@ class Cut:
     order: Array | None
     # What takes the driven run past this cut.
     patches: Patches
-    healing: Healing = Healing.FULL
+    recovery: Recovery = Recovery.FULL
     # The output that the two values are, for a cut that no patch has confirmed.
     output: str | None = None
 
@@ -58,7 +58,7 @@ class _WorkingPatch(NamedTuple):
     candidate: Candidate
     # The candidate's array, at one use of the operand or at all of them.
     patches: Patches
-    healing: Healing
+    recovery: Recovery
 
 
 def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
@@ -69,7 +69,7 @@ def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
         if working:
             best = _best_of(alignment, working)
             yield _cut_at(alignment, best)
-            if best.healing is Healing.FULL:
+            if best.recovery is Recovery.FULL:
                 return
 
 
@@ -91,7 +91,9 @@ def _candidates_by_operand(alignment: Alignment, is_skip: bool) -> Iterator[Iter
         offers = offers_of(earliest(alignment.lost_fixed, depth))
         if is_skip:
             offers = {value: user for value, user in offers.items() if not value.made_of}
-        found = islice(candidates.among(earliest(alignment.lost, depth), offers), MOST_TRIALS)
+        found = islice(
+            candidates.among(earliest(alignment.lost_driven, depth), offers), MOST_TRIALS
+        )
         for _, same_operand in groupby(found, key=lambda candidate: candidate.edge):
             yield same_operand
 
@@ -103,20 +105,20 @@ def _tried(alignment: Alignment, candidate: Candidate) -> list[_WorkingPatch]:
         for edges in _edges_to_patch(alignment, candidate)
     ]
     here, widest = Patches({candidate.edge: candidate.array}), ways[-1]
-    healing = try_patches(alignment, here, candidate.source)
-    if healing is Healing.NONE and len(widest.edges) > 1:
+    recovery = try_patches(alignment, here, candidate.source)
+    if recovery is Recovery.NONE and len(widest.edges) > 1:
         # One use may not be enough, as where a norm is written out and reads its input twice.
-        healing = try_patches(alignment, widest, candidate.source)
-    if healing is Healing.NONE:
+        recovery = try_patches(alignment, widest, candidate.source)
+    if recovery is Recovery.NONE:
         return []
-    return [_WorkingPatch(candidate, patches, healing) for patches in ways]
+    return [_WorkingPatch(candidate, patches, recovery) for patches in ways]
 
 
 def _edges_to_patch(alignment: Alignment, candidate: Candidate) -> list[list[Edge]]:
     """Each choice of the operand's uses that a patch might go to, the widest last."""
     operand, here = candidate.node.inputs[candidate.slot], [candidate.edge]
     is_shared = alignment.is_shared(operand)
-    users = [user for user in operand.users if not is_shared or user in alignment.lost]
+    users = [user for user in operand.users if not is_shared or user in alignment.lost_driven]
     if users == [candidate.node] or operand.node is None:
         return [here]
     everywhere = [edge for user in users for edge in _edges_from(operand, user)]
@@ -151,7 +153,7 @@ def _preference(patch: _WorkingPatch) -> tuple[int, int, bool]:
     """What works best, then what comes earliest, then what needs no transposing."""
     order = patch.candidate.order
     keeps_order = order is not None and bool((np.diff(order.ravel()) >= 0).all())
-    return -patch.healing, _when_computed(patch.candidate.source), not keeps_order
+    return -patch.recovery, _when_computed(patch.candidate.source), not keeps_order
 
 
 def _when_computed(value: Value) -> int:
@@ -165,11 +167,11 @@ def _cut_at(alignment: Alignment, patch: _WorkingPatch) -> Cut:
     candidate = patch.candidate
     log.info(
         "The runs agree again %s once %s is given what the other run's %s takes.",
-        "fully" if patch.healing is Healing.FULL else "in part",
+        "fully" if patch.recovery is Recovery.FULL else "in part",
         candidate.node.label,
         candidate.user.label,
     )
     operand = candidate.node.inputs[candidate.slot]
     driven = region_of(alignment, operand, candidate.node, is_driven=True)
     fixed = region_of(alignment, candidate.source, candidate.user, is_driven=False)
-    return Cut(driven, fixed, candidate.order, patch.patches, patch.healing)
+    return Cut(driven, fixed, candidate.order, patch.patches, patch.recovery)

@@ -59,17 +59,17 @@ class Region:
         self,
         changes: Mapping[Node, Change] | None = None,
         given: Mapping[Value, Array] | None = None,
-        wide: bool = False,
+        upcast: bool = False,
     ) -> Array | None:
         """The result with some nodes changed, with some values `given`, or all in float64 if
-        `wide`. None if it cannot be computed. Only what is affected runs again."""
+        `upcast`. None if it cannot be computed. Only what is affected runs again."""
         changes = changes or {}
         fresh = dict(given or {})
         for node in self.nodes:
             if node in changes:
                 results = _results_of(changes[node], self.operands(node, fresh))
-            elif wide or any(value in fresh for value in node.inputs):
-                results = replayed(node, self.operands(node, fresh), wide) or []
+            elif upcast or any(value in fresh for value in node.inputs):
+                results = replayed(node, self.operands(node, fresh), upcast) or []
             else:
                 continue
             if results is None or len(results) != len(node.outputs):

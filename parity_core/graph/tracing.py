@@ -1,8 +1,8 @@
 """Tracing a live run as a graph.
 
-A `Tracer` is a hook, so the model runs as it always does. Each operation becomes a node, and each
-tensor a value, which is known again by its identity when a later operation takes it. A tensor that
-no operation made is a weight, an input that the model converted itself, or else a constant.
+A `GraphTracer` is a hook, so the model runs as it always does. Each operation becomes a node, and
+each tensor a value, which is known again by its identity when a later operation takes it. A tensor
+that no operation made is a weight, an input that the model converted itself, or else a constant.
 
 Each node keeps a way to replay its operation on other arrays. Experiments give it arrays that it
 was never meant for, so a replay must fail quietly, and never crash the process.
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 STDERR = 2
 
 
-class Tracer(Hook):
+class GraphTracer(Hook):
     """`lines` gives the model's source lines that are running."""
 
     is_detailed = True
@@ -157,7 +157,7 @@ def _replay(
     try:
         with _without_stderr():
             if upcast:
-                results = operation.widened(operands, WHOLE_RUN)
+                results = operation.upcast(operands, WHOLE_RUN)
             else:
                 results = operation.run(operands, changes)
     except Exception as error:  # Each framework has its own kinds.

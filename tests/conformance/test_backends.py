@@ -16,7 +16,7 @@ from layerparity import record
 from layerparity.recording.reading import opened
 from parity_core.backends import side_for
 from parity_core.errors import ModelError, Unsupported
-from parity_core.rounding import ExactKernels, Shaken, Widened
+from parity_core.rounding import ExactKernels, Perturbed, Upcast
 from parity_core.side import Capability, Mode, Side
 
 KERNEL, X = normal(4, 3, seed=1), normal(2, 5, 4)
@@ -62,7 +62,7 @@ SIDES = {
     ".keras": (partial(exported, ".keras"), ALL),
     "TorchScript": (partial(exported, "TorchScript"), {Capability.DIFFERENTIATE, Capability.TRAIN}),
     "recording": (recording, {Capability.TRACE}),
-    "NumPy function": (lambda _: lambda x: np.tanh(x @ KERNEL), {Capability.WIDEN}),
+    "NumPy function": (lambda _: lambda x: np.tanh(x @ KERNEL), {Capability.UPCAST}),
 }
 
 
@@ -98,20 +98,22 @@ def test_a_wrong_input_is_the_models_error(made):
     assert_close(only(made[0].run([X])), TRUTH)
 
 
-def test_widening(made):
+def test_upcasting(made):
     side, _ = made
-    if not side.can(Capability.WIDEN):
+    if not side.can(Capability.UPCAST):
         with pytest.raises(Unsupported):
-            side.run([X], Mode(Widened()))
+            side.run([X], Mode(Upcast()))
         return
-    wide = only(side.run([X], Mode(Widened())))
+    wide = only(side.run([X], Mode(Upcast())))
     assert np.array_equal(wide.astype(np.float32), TRUTH.astype(np.float32))
     assert not np.array_equal(only(side.run([X])), TRUTH.astype(np.float32))
 
 
 def test_other_roundings_change_only_the_last_digits(made):
     side, _ = made
-    for rounding in (Shaken(0), Shaken(1), ExactKernels()) if side.can(Capability.PATCH) else ():
+    for rounding in (
+        (Perturbed(0), Perturbed(1), ExactKernels()) if side.can(Capability.PATCH) else ()
+    ):
         other = only(side.run([X], Mode(rounding)))
         assert_close(other, TRUTH)
         assert not np.array_equal(other, only(side.run([X])))

@@ -19,7 +19,7 @@ from torch import nn
 
 from layerparity import Input, check, compare
 from parity_core.backends import side_for
-from parity_core.rounding import Widened
+from parity_core.rounding import Upcast
 from parity_core.side import Mode
 from parity_core.undoing import attribute_set, exclusive
 from weight_transfer import transfer
@@ -169,7 +169,7 @@ def test_another_threads_models_run_as_they_always_do():
 
     usual, seen = observed(), []
     side = side_for(watched, training=True)
-    side.run([X], Mode(Widened()))
+    side.run([X], Mode(Upcast()))
     assert seen and set(seen) == {usual} and not side.layers()
 
 

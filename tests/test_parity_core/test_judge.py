@@ -14,7 +14,7 @@ from torch import nn
 from layerparity import Input, assert_parity, check
 from parity_core.backends import side_for
 from parity_core.operations import Hook
-from parity_core.rounding import shaken
+from parity_core.rounding import perturbed
 from parity_core.side import Mode
 
 X = Input(batch=(1, 3), time=(2, 20), features=8)
@@ -130,8 +130,8 @@ def test_a_fault_of_ours_is_not_taken_for_the_models():
     assert isinstance(raised.value.__cause__, KeyError)
 
 
-def test_float64_made_from_float32_is_shaken_and_round_numbers_are_not():
+def test_float64_made_from_float32_is_perturbed_and_round_numbers_are_not():
     drawn = np.random.default_rng(0).standard_normal(1000, np.float32).astype(np.float64)
-    assert 400 < (shaken(drawn, 0) != drawn).sum() < 600
+    assert 400 < (perturbed(drawn, 0) != drawn).sum() < 600
     counts = np.arange(1000.0)
-    assert np.array_equal(shaken(counts, 0), counts)
+    assert np.array_equal(perturbed(counts, 0), counts)

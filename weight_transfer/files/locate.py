@@ -68,12 +68,19 @@ def _in_folder(folder: Path) -> Path:
                 "weights are unnamed constants; copy all of it, or pass the model's checkpoint"
             )
         return folder / "variables" / "variables"
-    if (folder / "checkpoint").is_file():
-        # The path in it is often absolute, and from another machine.
-        state = (folder / "checkpoint").read_text(encoding="utf-8-sig")
-        latest = re.search(r'^model_checkpoint_path: "(?:.*[/\\])?(.+)"', state, re.MULTILINE)
-        if latest and (folder / f"{latest[1]}.index").is_file():
-            return folder / latest[1]
+    return _latest_of_tensorflow(folder) or _only_checkpoint(folder)
+
+
+def _latest_of_tensorflow(folder: Path) -> Path | None:
+    if not (folder / "checkpoint").is_file():
+        return None
+    # The path in it is often absolute, and from another machine.
+    state = (folder / "checkpoint").read_text(encoding="utf-8-sig")
+    latest = re.search(r'^model_checkpoint_path: "(?:.*[/\\])?(.+)"', state, re.MULTILINE)
+    return folder / latest[1] if latest and (folder / f"{latest[1]}.index").is_file() else None
+
+
+def _only_checkpoint(folder: Path) -> Path:
     files = [
         p
         for p in folder.iterdir()

@@ -28,7 +28,7 @@ from parity_core.graph.sharing import SharedValues
 from parity_core.layers import Weight
 from parity_core.layers.tensors import ValueOf
 from parity_core.pair import Pair
-from parity_core.rounding import BFLOAT16, Widened
+from parity_core.rounding import BFLOAT16, Upcast
 from parity_core.side import Mode, Side
 from weight_transfer.models.examples import Example
 from weight_transfer.models.folding import FoldedKernel
@@ -101,7 +101,7 @@ class Proof:
         expected: Outputs = {}
 
         def view(side: Side, given: Arrays, mode: Mode) -> Outputs:
-            rounding = Widened() if is_upcast else mode.rounding
+            rounding = Upcast() if is_upcast else mode.rounding
             outputs = side.run(given, Mode(rounding, hooks=hooks[side]))
             if self.is_coarse:  # torch's are float64 when upcast, and TensorFlow's are not.
                 outputs = _in_float32(outputs)
@@ -141,7 +141,7 @@ class Proof:
         return native
 
     def _trace(self, side: Side, example: Example, stand_ins: StandIns) -> Graph:
-        rounding = Widened() if self.is_coarse else None
+        rounding = Upcast() if self.is_coarse else None
         return side.trace(example.arrays, Mode(rounding, hooks=[stand_ins]))
 
     def _trace_source(self, example: Example) -> Graph:

@@ -31,8 +31,8 @@ from layerparity.diagnosis.placing.counterpart import counterpart, fed_the_same
 from layerparity.diagnosis.placing.own import own_place, spans_layers
 from layerparity.diagnosis.placing.places import UNKNOWN, Place, line_of, path_of, place_of
 from layerparity.results import Fault
+from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Node
-from parity_core.parting import Parting
 from parity_core.vocabulary import Op, groups, op_of
 
 log = logging.getLogger(__name__)
@@ -40,9 +40,9 @@ log = logging.getLogger(__name__)
 _UNALIGNED = "the two runs could not be aligned closely enough to name a layer"
 
 
-def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
+def located(divergence: Divergence, branches: Branches, finding: Finding) -> Located:
     """The fault at a cut."""
-    places = _places(parting, branches, finding)
+    places = _places(divergence, branches, finding)
     if finding.cause == "wiring":
         places = [_feeder_of(places[branch.side], branch) for branch in branches]
     if not finding.confirmed and not _is_narrow_enough(places, branches, finding):
@@ -50,39 +50,39 @@ def located(parting: Parting, branches: Branches, finding: Finding) -> Located:
         places = [replace(places[REFERENCE], call=None, is_known=False), UNKNOWN]
         evidence = f"{_UNALIGNED}: {finding.evidence}"
         finding = replace(finding, evidence=evidence, fix=NARROW_IT_DOWN)
-    found = _located(parting, places, finding)
+    found = _located(divergence, places, finding)
     fault = replace(
         found.fault, steps=listed_calls(branches.reference), port_steps=listed_calls(branches.port)
     )
     if _is_in_fixed_ids(branches.reference):
-        layer, port_layer = (_path_of_the_user(parting, branch) for branch in branches)
+        layer, port_layer = (_path_of_the_user(divergence, branch) for branch in branches)
         fault = replace(fault, layer=layer, port_layer=port_layer)
     return replace(found, fault=fault)
 
 
-def located_between(parting: Parting, nodes: Sequence[Node], finding: Finding) -> Located:
+def located_between(divergence: Divergence, nodes: Sequence[Node], finding: Finding) -> Located:
     """The fault in a known operation of the reference and one of the port."""
-    return _located(parting, [place_of(node) for node in nodes], finding)
+    return _located(divergence, [place_of(node) for node in nodes], finding)
 
 
-def located_at(parting: Parting, side: int, node: Node, finding: Finding) -> Located:
+def located_at(divergence: Divergence, side: int, node: Node, finding: Finding) -> Located:
     """The fault in a known operation of one side."""
-    places = reference_first(side, place_of(node), fed_the_same(parting, side, node))
-    return _located(parting, places, finding)
+    places = reference_first(side, place_of(node), fed_the_same(divergence, side, node))
+    return _located(divergence, places, finding)
 
 
-def _places(parting: Parting, branches: Branches, finding: Finding) -> list[Place]:
+def _places(divergence: Divergence, branches: Branches, finding: Finding) -> list[Place]:
     """Steps 1 and 2."""
     in_reference, in_port = (
         own_place(branch, branches.opposite(branch), finding.culprits[branch.side])
         for branch in branches
     )
     if in_reference is None or _yields_to_the_culprit(in_reference, REFERENCE, branches, finding):
-        in_reference = counterpart(parting, branches, REFERENCE, in_port)
+        in_reference = counterpart(divergence, branches, REFERENCE, in_port)
     if in_port is None or _yields_to_the_culprit(in_port, PORT, branches, finding):
-        in_port = counterpart(parting, branches, PORT, in_reference)
+        in_port = counterpart(divergence, branches, PORT, in_reference)
     if _is_blamed_by_chance(in_reference, branches, finding):
-        in_reference = counterpart(parting, branches, REFERENCE, in_port)
+        in_reference = counterpart(divergence, branches, REFERENCE, in_port)
     return [in_reference, in_port]
 
 
@@ -137,15 +137,15 @@ def _is_in_fixed_ids(branch: Branch) -> bool:
     return op_of(user.name) in groups.LOOKUPS and stock_call(user) is not None
 
 
-def _path_of_the_user(parting: Parting, branch: Branch) -> str | None:
+def _path_of_the_user(divergence: Divergence, branch: Branch) -> str | None:
     user = branch.region.user
-    return path_of(Place(user.call if user else None, None), parting.pair.sides[branch.side])
+    return path_of(Place(user.call if user else None, None), divergence.pair.sides[branch.side])
 
 
-def _located(parting: Parting, places: Sequence[Place], finding: Finding) -> Located:
+def _located(divergence: Divergence, places: Sequence[Place], finding: Finding) -> Located:
     """Step 5."""
     in_reference, in_port = places
-    reference, port = parting.pair.sides
+    reference, port = divergence.pair.sides
     fault = Fault(
         finding.cause,
         finding.evidence,
@@ -157,5 +157,5 @@ def _located(parting: Parting, places: Sequence[Place], finding: Finding) -> Loc
     )
     if in_reference.node is None:
         return Located(fault, confirmed=finding.confirmed)
-    position = in_reference.node.index / len(parting.graphs[REFERENCE].nodes)
+    position = in_reference.node.index / len(divergence.graphs[REFERENCE].nodes)
     return Located(fault, position, finding.confirmed)

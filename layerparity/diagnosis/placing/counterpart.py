@@ -19,10 +19,10 @@ from layerparity.diagnosis.placing.places import (
     on_the_busiest_line,
     place_of,
 )
+from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Graph, Node, Value
 from parity_core.layers import Kind
 from parity_core.operations import LayerCall
-from parity_core.parting import Parting
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +34,12 @@ _THE_CUT = -1
 Labels = dict[Value, int]
 
 
-def counterpart(parting: Parting, branches: Branches, side: int, known: Place | None) -> Place:
+def counterpart(
+    divergence: Divergence, branches: Branches, side: int, known: Place | None
+) -> Place:
     """The place on `side`, where `known` is the other side's."""
     branch, other = branches[side], branches[other_side(side)]
-    graph, model = parting.graphs[side], parting.pair.sides[side]
+    graph, model = divergence.graphs[side], divergence.pair.sides[side]
     nearby = _at_the_cut(branch)
     if not nearby:
         is_a_plain_function = bool(graph.nodes) and not model.layers()
@@ -48,7 +50,7 @@ def counterpart(parting: Parting, branches: Branches, side: int, known: Place | 
     if known and (target := _layer_to_match(branch, known)):
         # A mask or a length may be made far back, anywhere in the run.
         is_far_back = known.node is not None and not known.node.outputs[0].is_signal
-        best, overlap = _best_match(parting, branches, side, target, is_far_back)
+        best, overlap = _best_match(divergence, branches, side, target, is_far_back)
         if overlap >= LEAST_OVERLAP:
             call = best
         if is_far_back:
@@ -60,13 +62,13 @@ def counterpart(parting: Parting, branches: Branches, side: int, known: Place | 
     return Place(call, _operation_within(call, branch, nearby))
 
 
-def fed_the_same(parting: Parting, side: int, node: Node) -> Place:
+def fed_the_same(divergence: Divergence, side: int, node: Node) -> Place:
     """The place on the other side, if just one layer there takes the values that `node` does."""
-    labels = _labels(parting)
+    labels = _labels(divergence)
     fed = {labels[value] for _, value in node.data if value in labels and value.varies}
     users = [
         user
-        for user in parting.graphs[other_side(side)].nodes
+        for user in divergence.graphs[other_side(side)].nodes
         if user.computes and any(labels.get(value) in fed for _, value in user.data)
     ]
     if len({user.call for user in users}) != 1:
@@ -122,12 +124,12 @@ def _layer_to_match(branch: Branch, known: Place) -> LayerCall | None:
 
 
 def _best_match(
-    parting: Parting, branches: Branches, side: int, target: LayerCall, is_far_back: bool
+    divergence: Divergence, branches: Branches, side: int, target: LayerCall, is_far_back: bool
 ) -> tuple[LayerCall | None, float]:
     """The call on `side` that has the most in common with the other's `target`, and how much."""
     branch = branches[side]
-    graph, other_graph = parting.graphs[side], parting.graphs[other_side(side)]
-    labels = _labels(parting) | {each.region.result: _THE_CUT for each in branches}
+    graph, other_graph = divergence.graphs[side], divergence.graphs[other_side(side)]
+    labels = _labels(divergence) | {each.region.result: _THE_CUT for each in branches}
     wanted = _computed_within(target, other_graph, labels)
     is_wholly_lacking = wanted <= {_THE_CUT} and not branch.computing
     if is_wholly_lacking and target.parent:
@@ -163,9 +165,9 @@ def _candidates(
     return list(dict.fromkeys(calls))
 
 
-def _labels(parting: Parting) -> Labels:
+def _labels(divergence: Divergence) -> Labels:
     labels: Labels = {}
-    for value, matches in parting.alignment.twins.items():
+    for value, matches in divergence.alignment.matches.items():
         if matches:
             labels |= dict.fromkeys([value, *matches], id(matches[0]))
     return labels

@@ -176,7 +176,7 @@ class Body:
             held = {v: name for v, name in held.items() if last_use.get(v, -1) > index}
             for target in (each for each in line.targets if each in last_use):
                 own = self._own_names(target)
-                if not own and self.hints[target] == "x" and target == line.targets[0]:
+                if not own and self._carries_on(target, line):
                     own = fed[:1]
                 if own and (renaming := self._freed(own[0], held, value)):
                     yield renaming, False
@@ -186,6 +186,10 @@ class Body:
                 yield ast.Return(value) if line is lines[-1] else ast.Expr(value), False
             elif targets != [getattr(value, "id", None)]:
                 yield _assignment(targets, value), line.targets[0] in self.last_sizes
+
+    def _carries_on(self, target: str, line: Line) -> bool:
+        """Whether it is the line's main result, and may take over the name of what fed it."""
+        return self.hints[target] == "x" and target == line.targets[0]
 
     def _own_names(self, variable: str) -> list[str]:
         return [identifier(name, self.reserved) for name in self.names.get(variable, ())]

@@ -12,7 +12,7 @@ from torch.utils import _pytree
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, numpy_dtype
 from parity_core.backends.exported.damage import require_whole_archive
-from parity_core.backends.exported.side import ExportedSide, Inside, Step
+from parity_core.backends.exported.side import ExportedSide, FileOperation, Inside
 from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
@@ -106,7 +106,7 @@ class _Watcher(torch.fx.Interpreter):
         super().__init__(module, garbage_collect_values=False)
         self.names: dict[int, str] = {}
         self.tensors: dict[str, Array] = {}
-        self.steps: list[Step] = []
+        self.steps: list[FileOperation] = []
 
     def run_node(self, node: Any) -> Any:
         args, kwargs = self.fetch_args_kwargs_from_env(node)
@@ -122,7 +122,7 @@ class _Watcher(torch.fx.Interpreter):
         if made and node.op == "call_function":
             operation = name_of(node.target)[0]
             moves = effect_of(operation) in (Effect.MOVES, Effect.DRAWS)
-            self.steps.append(Step(node.name, operation, moves, inputs, names))
+            self.steps.append(FileOperation(node.name, operation, moves, inputs, names))
         return result
 
 

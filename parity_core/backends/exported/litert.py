@@ -15,9 +15,9 @@ from parity_core.backends.exported.damage import DAMAGED
 from parity_core.backends.exported.litert_storage import MOVES, LiteRTStorage
 from parity_core.backends.exported.side import (
     ExportedSide,
+    FileOperation,
     Inside,
     Leaves,
-    Step,
     by_name,
     chosen_signature,
     copies_that_fit,
@@ -129,13 +129,13 @@ class LiteRTSide(ExportedSide):
         tensors = self._runner.tensors().items()
         return {i: f"{details['name'].partition(';')[0]} #{i}" for i, details in tensors}
 
-    def _steps(self) -> Iterator[Step]:
+    def _steps(self) -> Iterator[FileOperation]:
         for operator in self._file.operators(self._runner.subgraph):
             inputs = [self._names.get(place) for place in operator.inputs]
             outputs = [self._names.get(place) for place in operator.outputs]
             if outputs and operator.name not in ("SHAPE", "RANK"):
                 name = str(outputs[0]).rpartition(" #")[0]
-                yield Step(name, operator.name, operator.name in MOVES, inputs, outputs)
+                yield FileOperation(name, operator.name, operator.name in MOVES, inputs, outputs)
 
     def _ranges_of_inputs(self) -> Iterator[tuple[int, Range]]:
         """An input may be transposed or reshaped before it is quantised."""

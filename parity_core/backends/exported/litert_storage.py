@@ -76,21 +76,27 @@ class LiteRTStorage:
         """Whether a fused LSTM or the like keeps its last state, which its model did not."""
         return any(tensor.is_variable for tensor in self._taken)
 
+    @property
+    def _is_dynamic(self) -> bool:
+        """An operator with integer weights and float results rounds its input to suit them."""
+        return any(
+            any(map(_is_quantised, taken)) and any(each.type == "FLOAT32" for each in made)
+            for name, taken, made in self._uses
+            if name not in MOVES
+        )
+
     def summary(self) -> Storage:
         constants = [tensor for tensor in self._taken if tensor.data is not None]
-        calibrated, computed, is_dynamic = [], [], False
-        for name, taken, made in self._uses:
+        calibrated, computed = [], []
+        for name, _, made in self._uses:
             if name not in MOVES or name == "QUANTIZE":
                 calibrated += [_BITS[each.type] for each in made if _is_quantised(each)]
             if name not in MOVES or name == "CAST":
                 computed += [_HALVES[each.type] for each in made if each.type in _HALVES]
-            # An operator with integer weights and float results rounds its input to suit them.
-            if name not in MOVES and any(map(_is_quantised, taken)):
-                is_dynamic |= any(each.type == "FLOAT32" for each in made)
         unknown = (each.type for each in self._taken if each.type.startswith(_OTHER_NARROW_TYPES))
         return Storage(
             weight_bits=min((_BITS[t.type] for t in constants if _is_quantised(t)), default=None),
-            value_bits=8 if is_dynamic else min(calibrated, default=None),
+            value_bits=8 if self._is_dynamic else min(calibrated, default=None),
             is_calibrated=bool(calibrated),
             stored_halves=[_HALVES[each.type] for each in constants if each.type in _HALVES],
             computed_halves=computed,

@@ -13,9 +13,9 @@ from parity_core.arrays import Array, Arrays, differences
 from parity_core.backends.exported.damage import DAMAGED, require_content
 from parity_core.backends.exported.side import (
     ExportedSide,
+    FileOperation,
     Inside,
     Leaves,
-    Step,
     by_name,
     copies_that_fit,
 )
@@ -137,7 +137,7 @@ class OnnxSide(ExportedSide):
         return Inside(tensors, steps, self.input_names(), outputs, self._calibration)
 
     @cached_property
-    def _opened_up(self) -> tuple[Any, dict[str, Array], list[Step]]:
+    def _opened_up(self) -> tuple[Any, dict[str, Array], list[FileOperation]]:
         """A session that returns every tensor, the stored ones, and the nodes."""
         model = self._model(with_data=True)
         graph = model.graph
@@ -199,7 +199,7 @@ def _dtype(declared: str) -> Any:
     return onnx.helper.tensor_dtype_to_np_dtype(code)
 
 
-def _step(node: Any) -> Step:
+def _step(node: Any) -> FileOperation:
     arguments = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     shown = {
         name: value.decode(errors="replace") if isinstance(value, bytes) else value
@@ -207,4 +207,6 @@ def _step(node: Any) -> Step:
         if isinstance(value, int | float | bytes | list)
     }
     name = node.name or node.output[0]
-    return Step(name, node.op_type, node.op_type in MOVES, [*node.input], [*node.output], shown)
+    return FileOperation(
+        name, node.op_type, node.op_type in MOVES, [*node.input], [*node.output], shown
+    )

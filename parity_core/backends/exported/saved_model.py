@@ -16,7 +16,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays
 from parity_core.backends.exported.damage import DAMAGED, require_content
-from parity_core.backends.exported.side import ExportedSide, Inside, Step, chosen_signature
+from parity_core.backends.exported.side import ExportedSide, FileOperation, Inside, chosen_signature
 from parity_core.backends.state import State
 from parity_core.backends.tensorflow_keras.operations import NOT_NUMBERS, QUERIES
 from parity_core.operations import Effect, effect_of
@@ -81,7 +81,7 @@ class SavedModelSide(ExportedSide):
         given = [each for each in self._flat(feed) if isinstance(each, tf.Tensor)]
         tensors = {t.name: np.asarray(y) for t, y in zip(fetches, fetch(*given), strict=True)}
         steps = [
-            Step(
+            FileOperation(
                 op.name.rpartition("PartitionedCall/")[2],
                 op.type,
                 effect_of(op.type) is Effect.MOVES,

@@ -16,7 +16,7 @@ from parity_core.graph.nodes import Graph, Node, Origin, Value, result_of
 from parity_core.layers.weights import ARRAYS, Weight
 from parity_core.operations import Effect, LayerCall, Signature
 from parity_core.quantisation import Range, Requantised, Storage, small_move
-from parity_core.rounding import PRECISIONS, Rounding, Shaken
+from parity_core.rounding import PRECISIONS, Perturbed, Rounding
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
 from parity_core.specs import TensorSpec, matched, misfit_in
 from parity_core.undoing import undone_by
@@ -28,7 +28,7 @@ ROOM_FOR_COPIES = 1_000_000_000
 
 
 @dataclass(frozen=True)
-class Step:
+class FileOperation:
     """A node of the file, by its own name and those of its tensors."""
 
     name: str
@@ -44,7 +44,7 @@ class Inside:
     """One run: every tensor, the steps in order, and which tensors go in and out."""
 
     tensors: Mapping[Any, Array]
-    steps: Iterable[Step]
+    steps: Iterable[FileOperation]
     inputs: Sequence[Any]
     outputs: Mapping[nesting.Path, Any]
     # The calibrated range of each result that has one.
@@ -137,12 +137,12 @@ class ExportedSide(Side):
         feeds, rounding = [self._feed(each) for each in (*mode.earlier, arrays)], mode.rounding
         if isinstance(rounding, Requantised):
             return self._requantised(feeds, rounding.seed)
-        if isinstance(rounding, Shaken) and self.precision.arithmetic.is_coarse:
-            return self._requantised(feeds, rounding.look)
+        if isinstance(rounding, Perturbed) and self.precision.arithmetic.is_coarse:
+            return self._requantised(feeds, rounding.run_number)
         if rounding is None:
             return self._run(self._call, feeds)
-        # In float32, shaken inputs are enough to make all that follows round anew.
-        if isinstance(rounding, Shaken) or type(rounding) is Rounding:
+        # In float32, perturbed inputs are enough to make all that follows round anew.
+        if isinstance(rounding, Perturbed) or type(rounding) is Rounding:
             return self._run(partial(self._call_a_copy, seed=None), feeds)
         raise Unsupported("its rounding is fixed")
 

@@ -34,6 +34,7 @@ _UNCHECKED = (*composites.RECURRENT, "as_strided", "write", "embedding_bag", "ct
 _VIEWING_ATTRIBUTES = frozenset(("T", "mT", "H", "mH", "data", "real", "imag"))
 _WIDER = dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64)
 _WIDER[torch.complex64] = torch.complex128
+_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _SET_REQUIRES_GRAD = Tensor.requires_grad.__set__  # type: ignore[attr-defined]
 _CASTS = (Tensor.float, Tensor.half, Tensor.bfloat16)
 
@@ -61,8 +62,8 @@ class Watching(TorchFunctionMode):
         # Under vmap, a tensor has no values of its own to show.
         if is_query or not interception.is_on or _functorch.peek_interpreter_stack() is not None:
             result = function(*args, **kwargs)
-            # A model that asks must not learn that it is widened, or it might pick another epsilon.
-            is_disguised = name == "dtype" and interception.is_on and interception.is_wide
+            # A model that asks must not learn that it is upcast, or it might pick another epsilon.
+            is_disguised = name == "dtype" and interception.is_on and interception.is_upcast
             return torch.float32 if is_disguised and result == torch.float64 else result
         call = Call(function, args, kwargs)
         if steps := composites.steps_of(name, call, interception):
@@ -86,7 +87,7 @@ class Watching(TorchFunctionMode):
             call.tensors,
             self.converter,
             partial(_run, call, raised),
-            partial(_widened, call, raised, effect, is_in_place),
+            partial(_upcast, call, raised, effect, is_in_place),
             call.signature,
             self.interception.call,
             checks_operands=not (name.startswith("_") or name in _UNCHECKED),
@@ -135,7 +136,7 @@ def _run(
         raise
 
 
-def _widened(
+def _upcast(
     call: Call,
     raised: list[Exception],
     effect: Effect,
@@ -143,26 +144,10 @@ def _widened(
     operands: Tensors,
     scope: LayerCall | None,
 ) -> Tensors:
-    types = {tensor.dtype for tensor in operands}
     is_whole = scope is WHOLE_RUN
-    if not is_whole and (
-        effect is Effect.MOVES
-        or is_in_place
-        or torch.float32 not in types
-        or not types.isdisjoint((torch.float16, torch.bfloat16, torch.float64))
-        or torch.is_autocast_enabled(operands[0].device.type)
-    ):
+    if not is_whole and (effect is Effect.MOVES or is_in_place or not _is_in_float32(operands)):
         return _run(call, raised, operands, {})
-    if is_in_place:  # It must write where it was told to.
-        dtype = operands[0].dtype
-        given = [
-            t.to(dtype) if t.is_floating_point() and dtype.is_floating_point else t
-            for t in operands
-        ]
-    elif effect is Effect.MOVES and (len(types) == 1 or torch.float64 not in types):
-        given = list(operands)
-    else:
-        given = [t.to(_WIDER[t.dtype]) if t.dtype in _WIDER else t for t in operands]
+    given = _upcast_operands(operands, effect, is_in_place)
     if call.function in _CASTS:
         return call.adopt(given[0].double())
     changes = {}
@@ -176,11 +161,40 @@ def _widened(
         raised.append(error)
         raise
     if call.function in (torch.nn.functional.batch_norm, torch.nn.functional.instance_norm):
-        for name, tensor, wide in zip(call.signature().operands, operands, given, strict=True):
-            if name.startswith("running_") and wide is not tensor:
-                tensor.data.copy_(wide)
-    narrower = {} if is_whole else {torch.float64: torch.float32, torch.complex128: torch.complex64}
-    return [tensor.to(narrower.get(tensor.dtype, tensor.dtype)) for tensor in results]
+        _keep_running_statistics(call, operands, given)
+    if is_whole:
+        return results
+    return [tensor.to(_NARROWER.get(tensor.dtype, tensor.dtype)) for tensor in results]
+
+
+def _is_in_float32(operands: Tensors) -> bool:
+    types = {tensor.dtype for tensor in operands}
+    return (
+        torch.float32 in types
+        and types.isdisjoint((torch.float16, torch.bfloat16, torch.float64))
+        and not torch.is_autocast_enabled(operands[0].device.type)
+    )
+
+
+def _upcast_operands(operands: Tensors, effect: Effect, is_in_place: bool) -> list[Tensor]:
+    if is_in_place:  # It must write where it was told to.
+        dtype = operands[0].dtype
+        return [
+            t.to(dtype) if t.is_floating_point() and dtype.is_floating_point else t
+            for t in operands
+        ]
+    types = {tensor.dtype for tensor in operands}
+    mixes_in_float64 = torch.float64 in types and len(types) > 1
+    if effect is Effect.MOVES and not mixes_in_float64:
+        return list(operands)  # A view must stay a view of the same memory.
+    return [t.to(_WIDER[t.dtype]) if t.dtype in _WIDER else t for t in operands]
+
+
+def _keep_running_statistics(call: Call, operands: Tensors, copies: Tensors) -> None:
+    """A norm has just updated the upcast copies."""
+    for name, tensor, copy in zip(call.signature().operands, operands, copies, strict=True):
+        if name.startswith("running_") and copy is not tensor:
+            tensor.data.copy_(copy)
 
 
 def _in_float64(call: Call, operands: Tensors, effect: Effect, results: Tensors) -> list[Tensor]:

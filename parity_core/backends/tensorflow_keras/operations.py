@@ -6,8 +6,8 @@ inputs converted and its attributes listed. Refusing the first sends them all th
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -62,10 +62,66 @@ def storage_of(tensor: Any) -> Any:
 def watching(
     interception: Interception, converter: Converter, variables: Sequence[Any]
 ) -> Iterator[None]:
-    by_handle = {id(storage_of(variable).handle): variable for variable in variables}
+    dispatcher = _Dispatcher(interception, converter, variables)
+    with (
+        replaced(pywrap_tfe, "TFE_Py_FastPathExecute", partial(_refusing, interception)),
+        replaced(execute, "execute", lambda original: dispatcher.slow_path),
+        replaced(nn_ops, "_dropout", partial(_holding_dropout, interception)),
+    ):
+        yield
 
-    def dispatch(
-        name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
+
+class _Dispatcher:
+    def __init__(
+        self, interception: Interception, converter: Converter, variables: Sequence[Any]
+    ) -> None:
+        self._interception, self._converter = interception, converter
+        self._by_handle = {id(storage_of(variable).handle): variable for variable in variables}
+
+    def slow_path(
+        self,
+        op_name: bytes,
+        num_outputs: int,
+        inputs: Any,
+        attrs: Any,
+        ctx: Any,
+        name: Any = None,
+    ) -> Any:
+        """It stands in for `execute.execute`."""
+        kind = op_name.decode() if isinstance(op_name, bytes) else op_name
+        if (
+            not self._interception.is_on
+            or kind in QUERIES
+            or not all(isinstance(t, ops.EagerTensor) for t in inputs)
+        ):
+            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
+        attributes = dict(zip(attrs[::2], attrs[1::2], strict=True)) if attrs else {}
+        if kind == "ReadVariableOp":
+            return self._read(inputs[0], attributes["dtype"])
+        if kind == "ResourceGather":
+            return self._read_and_gather(inputs[0], inputs[1], attributes)
+        if not _is_about_numbers(kind, inputs):
+            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
+        results = list(self._dispatch(kind, num_outputs, list(inputs), attributes))
+        if _draws_floats(kind, results):
+            held = self._interception.held_draw(tuple(results[0].shape))
+            if held is not None:
+                return [_constant_like(results[0], held, results[0].shape)]
+        return results
+
+    def _read(self, handle: Any, dtype: Any) -> Tensors:
+        variable = self._by_handle.get(id(handle), handle)
+        return self._dispatch("ReadVariableOp", 1, [handle], {"dtype": dtype}, variable)
+
+    def _read_and_gather(self, handle: Any, ids: Any, attributes: dict[str, Any]) -> Tensors:
+        """As two operations, so that the table is a value like any other weight."""
+        axis, dtype = attributes["batch_dims"], attributes["dtype"]
+        types = {"Tparams": dtype, "Tindices": attributes["Tindices"], "Taxis": tf.int32}
+        operands = [*self._read(handle, dtype), ids, tf.constant(axis)]
+        return self._dispatch("GatherV2", 1, operands, {"batch_dims": axis, **types})
+
+    def _dispatch(
+        self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
     ) -> Tensors:
         op = _Op(name, count, inputs, attributes)
         effect = effect_of(name)
@@ -73,84 +129,56 @@ def watching(
             name,
             effect,
             inputs,
-            converter,
+            self._converter,
             op.run,
-            op.widened,
+            op.upcast,
             op.signature,
-            interception.call,
+            self._interception.call,
             reads,
             checks_operands=name in _CHECKED or (effect is Effect.MOVES and "Batch" not in name),
         )
-        return interception.dispatch(operation, op.raised)
+        return self._interception.dispatch(operation, op.raised)
 
-    def read(handle: Any, dtype: Any) -> Tensors:
-        return dispatch(
-            "ReadVariableOp", 1, [handle], {"dtype": dtype}, by_handle.get(id(handle), handle)
-        )
 
-    def slow_path(
-        op_name: bytes, num_outputs: int, inputs: Any, attrs: Any, ctx: Any, name: Any = None
-    ) -> Any:
-        kind = op_name.decode() if isinstance(op_name, bytes) else op_name
-        if (
-            not interception.is_on
-            or kind in QUERIES
-            or not all(isinstance(t, ops.EagerTensor) for t in inputs)
-        ):
-            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
-        attributes = dict(zip(attrs[::2], attrs[1::2], strict=True)) if attrs else {}
-        if kind == "ReadVariableOp":
-            return read(inputs[0], attributes["dtype"])
-        if kind == "ResourceGather":
-            axis, dtype = attributes["batch_dims"], attributes["dtype"]
-            types = {"Tparams": dtype, "Tindices": attributes["Tindices"], "Taxis": tf.int32}
-            operands = [*read(inputs[0], dtype), inputs[1], tf.constant(axis)]
-            return dispatch("GatherV2", 1, operands, {"batch_dims": axis, **types})
-        if (
-            _definition(kind) is None
-            or any(t.dtype in NOT_NUMBERS for t in inputs)
-            or _makes_no_numbers(kind)
-        ):
-            return _run_op(op_name, num_outputs, inputs, attrs, ctx, name)
-        results = list(dispatch(kind, num_outputs, list(inputs), attributes))
-        if (
-            effect_of(kind) is Effect.DRAWS
-            and results[0].dtype.is_floating
-            and kind != "StatelessRandomBinomial"
-            and (numbers := interception.held_draw(tuple(results[0].shape))) is not None
-        ):
-            return [_constant_like(results[0], numbers, results[0].shape)]
-        return results
+def _is_about_numbers(name: str, inputs: Tensors) -> bool:
+    if _definition(name) is None or _makes_no_numbers(name):
+        return False
+    return all(tensor.dtype not in NOT_NUMBERS for tensor in inputs)
 
-    def wrap_fast_path(original: Callable[..., Any]) -> Callable[..., Any]:
-        def fast_path(*args: Any) -> Any:
-            if interception.is_on:
-                raise core._FallbackException
-            return original(*args)
 
-        return fast_path
+def _draws_floats(name: str, results: Tensors) -> bool:
+    # A binomial draw has a float's type, but holds counts.
+    if effect_of(name) is not Effect.DRAWS or name == "StatelessRandomBinomial":
+        return False
+    return bool(results[0].dtype.is_floating)
 
-    def wrap_dropout(original: Callable[..., Any]) -> Callable[..., Any]:
-        def dropout(x: Any, rate: Any, noise_shape: Any, *args: Any, **kwargs: Any) -> Any:
-            if not (interception.is_on and tf.executing_eagerly() and float(rate)):
-                return original(x, rate, noise_shape, *args, **kwargs)
-            x = tf.convert_to_tensor(x)
-            shape = x.shape if noise_shape is None else noise_shape
-            sizes = zip(list(shape)[::-1], x.shape[::-1], strict=False)
-            of_mask = tuple(int(own if size is None else size) for size, own in sizes)[::-1]
-            held = interception.dropout(float(rate), math.prod(x.shape), of_mask, x.numpy)
-            if held is None:
-                return original(x, rate, noise_shape, *args, **kwargs)
-            y = x * held.negative + tf.nn.relu(x) * (held.positive - held.negative)
-            return y if held.mask is None else y * _constant_like(y, held.mask, of_mask)
 
-        return dropout
+def _refusing(interception: Interception, original: Callable[..., Any]) -> Callable[..., Any]:
+    def fast_path(*args: Any) -> Any:
+        if interception.is_on:
+            raise core._FallbackException
+        return original(*args)
 
-    with ExitStack() as undo:
-        undo.enter_context(replaced(pywrap_tfe, "TFE_Py_FastPathExecute", wrap_fast_path))
-        undo.enter_context(replaced(execute, "execute", lambda original: slow_path))
-        undo.enter_context(replaced(nn_ops, "_dropout", wrap_dropout))
-        yield
+    return fast_path
+
+
+def _holding_dropout(
+    interception: Interception, original: Callable[..., Any]
+) -> Callable[..., Any]:
+    def dropout(x: Any, rate: Any, noise_shape: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (interception.is_on and tf.executing_eagerly() and float(rate)):
+            return original(x, rate, noise_shape, *args, **kwargs)
+        x = tf.convert_to_tensor(x)
+        shape = x.shape if noise_shape is None else noise_shape
+        sizes = zip(list(shape)[::-1], x.shape[::-1], strict=False)
+        of_mask = tuple(int(own if size is None else size) for size, own in sizes)[::-1]
+        held = interception.dropout(float(rate), math.prod(x.shape), of_mask, x.numpy)
+        if held is None:
+            return original(x, rate, noise_shape, *args, **kwargs)
+        y = x * held.negative + tf.nn.relu(x) * (held.positive - held.negative)
+        return y if held.mask is None else y * _constant_like(y, held.mask, of_mask)
+
+    return dropout
 
 
 def _constant_like(tensor: Any, values: Any, shape: Any) -> Any:
@@ -195,6 +223,12 @@ def _cast(tensor: Any, dtype: Any) -> Any:
     return run_op("Cast", 1, [tensor], types)[0]
 
 
+def _with_its_digits(tensor: Any, scope: LayerCall | None) -> Any:
+    """Its float64 value, if it was computed in this scope."""
+    computed_in, in_float64 = getattr(tensor, _DIGITS, (None, tensor))
+    return in_float64 if scope is not None and computed_in is scope else tensor
+
+
 class _Op:
     def __init__(self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any]) -> None:
         self.name, self.count, self.attributes = name, count, attributes
@@ -209,15 +243,11 @@ class _Op:
             self.raised.append(error)
             raise
 
-    def widened(self, operands: Tensors, scope: LayerCall | None) -> Tensors:
+    def upcast(self, operands: Tensors, scope: LayerCall | None) -> Tensors:
         """The model keeps its own types, or Keras would cast them back. The float64 value of a
         result travels beside it."""
         is_replay = [tensor.dtype for tensor in operands] != self.dtypes
-        digits = [getattr(tensor, _DIGITS, (None, tensor)) for tensor in operands]
-        given = [
-            wide if held is scope is not None else t
-            for t, (held, wide) in zip(operands, digits, strict=True)
-        ]
+        given = [_with_its_digits(tensor, scope) for tensor in operands]
         types = {
             n: tf.as_dtype(v)
             for n, v in self.attributes.items()
@@ -240,8 +270,10 @@ class _Op:
             results = run_op(self.name, self.count, wide, self.attributes | wider)
         except tf.errors.OpError:  # It has no float64 kernel.
             return self.run(list(map(_cast, operands, self.dtypes)), {})
-        if is_replay:
-            return results
+        return results if is_replay else self._rounded(results, types, scope)
+
+    def _rounded(self, results: Tensors, types: dict[str, Any], scope: LayerCall | None) -> Tensors:
+        """In the `types` that the model expects."""
         outputs, rounded = _definition(self.name).output_arg, []
         for index, result in enumerate(results):
             output = outputs[min(index, len(outputs) - 1)]

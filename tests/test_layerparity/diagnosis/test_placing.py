@@ -9,10 +9,10 @@ from graphs import Net, drawn
 from layerparity.diagnosis.branches import PORT, branches_of
 from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.placing import located, located_at
+from parity_core.divergence import Divergence
 from parity_core.graph.cuts import first_cuts
 from parity_core.operations import LayerCall
 from parity_core.pair import Pair
-from parity_core.parting import Parting
 from parity_core.side import Capability, Convention, Mode, Side
 
 X = drawn(5, 4)
@@ -59,15 +59,15 @@ class Model(Side):
         return self.file
 
 
-def parting_of(reference, port):
-    return Parting(Pair(reference, port), [X], (Mode(), Mode()))
+def divergence_of(reference, port):
+    return Divergence(Pair(reference, port), [X], (Mode(), Mode()))
 
 
 def placed(reference, port, finding=FINDING):
     """The layers and the lines of a finding at the first cut."""
-    parting = parting_of(reference, port)
-    cut = next(first_cuts(parting.alignment, False))
-    return where(located(parting, branches_of(parting, cut), finding).fault)
+    divergence = divergence_of(reference, port)
+    cut = next(first_cuts(divergence.alignment, False))
+    return where(located(divergence, branches_of(divergence, cut), finding).fault)
 
 
 def where(fault):
@@ -131,5 +131,5 @@ def test_an_order_that_went_wrong_somewhere_before_names_no_layer():
 
 def test_a_fault_on_one_side_lies_opposite_the_layer_that_is_fed_the_same():
     reference, port = with_a_block("a", "block", np.tanh), with_a_block("b", "ported", np.sin)
-    found = located_at(parting_of(reference, port), PORT, port.nodes["sin"], FINDING)
+    found = located_at(divergence_of(reference, port), PORT, port.nodes["sin"], FINDING)
     assert where(found.fault) == ("block", "ported", "a:12", "b:12")

@@ -97,7 +97,7 @@ OPERATIONS = {
         x.mT + x.mT.flip(1), x * whole(x), (x > 0) * (x < 1), (x > 0) + (x < -1)),
     "integers": lambda x, w: (whole(x) // 2, whole(x) % 3, whole(x) >> 1, whole(x) << 2,
         whole(x).floor_divide(3), whole(x) / 2, whole(x).div(2, rounding_mode="trunc"),
-        whole(x).div(2, rounding_mode="floor")),
+        whole(x).divide(2, rounding_mode="floor")),
     "masks": lambda x, w: [*methods(x, "eq ne lt le gt ge", x.flip(2)), whole(x) > 0.5, *methods(
         x > 0, "logical_and bitwise_and logical_or bitwise_or logical_xor", x < 1),
         (x > 0) & (x < 1), (x > 0) | (x < -1), (x > 0) ^ (x > 1), ~(x > 0), (x > 0).logical_not()],
@@ -129,6 +129,7 @@ OPERATIONS = {
         whole(x).float(), x.double().float(), whole(x).bool(), x.mT.contiguous(),
         F.one_hot(whole(x).abs() % 3, 3)),
     "axes": lambda x, w: (x.permute(2, 0, 1), x.transpose(0, 1), x.swapaxes(0, 2), x[0].t(),
+        x.moveaxis(1, 0), x.swapdims(1, 2),
         x.movedim(0, -1), x.unsqueeze(1).squeeze(1), x[:, :1].squeeze(1), x.unsqueeze(-1).mT),
     "reshapes": lambda x, w: (x.view(x.size(0), 2, -1), x.mT.reshape(-1, 2), x.mT.flatten(1),
         image(x).permute(0, 3, 1, 2).flatten(2), x.flatten(0, 1), x.unflatten(1, (2, -1)),

@@ -73,7 +73,8 @@ def test_no_reader_lacks_a_case():
     importers = [translated(name)[1].importer for name in (*OPERATIONS, *LAYERS)]
     steps = [step for importer in importers for step in importer.program().root.steps()]
     spellings = {step.spelling for step in steps}
-    assert READERS.keys() - spellings - set(map(op_of, spellings)) == set()
+    read = {*spellings, *map(op_of, spellings), *(step.op for step in steps)}
+    assert READERS.keys() - read == set()
     assert {kind.__name__ for kind in layers.LAYERS} - spellings == set()
 
 

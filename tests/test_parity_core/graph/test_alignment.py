@@ -15,12 +15,12 @@ A, B, C = (drawn(4, 4, seed=seed) for seed in (1, 2, 3))
 
 def test_equal_runs_lose_nothing():
     alignment = aligned(chain(X, A, "relu", B).graph, chain(X, A, "relu", B).graph)
-    assert alignment.failing_sinks == alignment.lost == alignment.lost_fixed == []
+    assert alignment.failing_sinks == alignment.lost_driven == alignment.lost_fixed == []
 
 
 def test_all_from_a_fault_to_the_output_is_lost():
     alignment = aligned(chain(X, A, "relu", B).graph, chain(X, A, "tanh", B).graph)
-    assert names(alignment.lost) == ["relu", "matmul"]
+    assert names(alignment.lost_driven) == ["relu", "matmul"]
     assert names(alignment.lost_fixed) == ["tanh", "matmul"]
 
 
@@ -71,7 +71,7 @@ def test_past_a_patch_the_runs_agree_again():
 
 
 def test_the_earliest_lost_nodes_are_counted_in_layers_with_weights():
-    lost = aligned(chain(X, "relu", A, "tanh", B, C).graph, chain(X, A).graph).lost
+    lost = aligned(chain(X, "relu", A, "tanh", B, C).graph, chain(X, A).graph).lost_driven
     assert names(earliest(lost, depth=0)) == ["relu", "matmul"]
     assert names(earliest(lost, depth=1)) == ["relu", "matmul", "tanh", "matmul"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from graphs import Net, aligned, chain, drawn, names
 
 from parity_core.graph.cuts import first_cuts, output_cut
-from parity_core.graph.stored import is_past_a_skipped_layer, units_by_weight, weight_cut
+from parity_core.graph.weight_cuts import is_past_a_skipped_layer, units_by_weight, weight_cut
 
 X = drawn(5, 4)
 A, B, C = (drawn(4, 4, seed=seed) for seed in (1, 2, 3))

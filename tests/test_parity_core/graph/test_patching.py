@@ -4,7 +4,7 @@ import numpy as np
 from graphs import Net, aligned, chain, drawn
 
 from parity_core.graph.alignment import Patches
-from parity_core.graph.healing import Healing, try_patches
+from parity_core.graph.patching import Recovery, try_patches
 
 X = drawn(5, 4)
 A, B = drawn(4, 4, seed=1), drawn(4, 4, seed=2)
@@ -18,22 +18,22 @@ def trial(driven, fixed, at, source):
 
 def test_a_patch_that_mends_the_output_works_fully():
     driven, fixed = chain(X, "relu", A).graph, chain(X, "tanh", A).graph
-    assert trial(driven, fixed, at=1, source=0) is Healing.FULL
+    assert trial(driven, fixed, at=1, source=0) is Recovery.FULL
 
 
 def test_agreement_past_a_weight_is_enough_though_a_later_fault_remains():
     driven, fixed = chain(X, "relu", A, "relu").graph, chain(X, "tanh", A, "tanh").graph
-    assert trial(driven, fixed, at=1, source=0) is Healing.FULL
+    assert trial(driven, fixed, at=1, source=0) is Recovery.FULL
 
 
 def test_a_patch_before_the_fault_does_not_work():
     driven, fixed = chain(X, "relu", A).graph, chain(X, "tanh", B).graph
-    assert trial(driven, fixed, at=1, source=0) is Healing.NONE
+    assert trial(driven, fixed, at=1, source=0) is Recovery.NONE
 
 
 def test_a_trial_leaves_the_alignment_as_it_was():
     alignment = aligned(chain(X, "relu", A).graph, chain(X, "tanh", A).graph)
-    assert try_patches(alignment, Patches({(1, 0): np.tanh(X)})) is Healing.FULL
+    assert try_patches(alignment, Patches({(1, 0): np.tanh(X)})) is Recovery.FULL
     assert alignment.failing()
     assert alignment.patches == Patches()
 
@@ -44,20 +44,20 @@ def test_agreement_before_any_weight_is_partial():
         total = net.add(getattr(net, activation)(net.input), net.constant(drawn(5, 4, seed=3)))
         return net.returning(net.dense(total, kernel))
 
-    assert trial(shifted("relu", A), shifted("tanh", B), at=1, source=0) is Healing.PARTIAL
+    assert trial(shifted("relu", A), shifted("tanh", B), at=1, source=0) is Recovery.PARTIAL
 
 
 def test_agreement_does_not_count_until_the_patch_has_met_another_tensor():
     """The second tanh agrees, but it would in any layout of the patch."""
     driven, fixed = chain(X, "relu", "tanh", A).graph, chain(X, "tanh", "tanh", B).graph
-    assert trial(driven, fixed, at=1, source=0) is Healing.NONE
+    assert trial(driven, fixed, at=1, source=0) is Recovery.NONE
 
 
 def test_an_operation_that_returns_the_patch_proves_nothing():
     """Any ReLU gives back another ReLU's result, so the cut must lie after it."""
     driven, fixed = chain(X, A, "relu", B).graph, chain(X, B, "relu", B).graph
-    assert trial(driven, fixed, at=1, source=1) is Healing.NONE
-    assert trial(driven, fixed, at=2, source=1) is Healing.FULL
+    assert trial(driven, fixed, at=1, source=1) is Recovery.NONE
+    assert trial(driven, fixed, at=2, source=1) is Recovery.FULL
 
 
 def test_a_patch_of_a_sum_must_agree_before_a_norm_hides_it():
@@ -71,4 +71,4 @@ def test_a_patch_of_a_sum_must_agree_before_a_norm_hides_it():
     hidden = residual.tanh(residual.input)
     driven = normalised(residual, residual.add(residual.input, hidden))
     fixed = normalised(plain, plain.tanh(plain.input))
-    assert trial(driven, fixed, at=1, source=0) is Healing.NONE
+    assert trial(driven, fixed, at=1, source=0) is Recovery.NONE

@@ -23,8 +23,8 @@ import numpy as np
 
 from parity_core.arrays import Array, sample_of
 from parity_core.graph.alignment import Alignment, Patches
-from parity_core.graph.healing import Healing, try_patches
 from parity_core.graph.nodes import Node
+from parity_core.graph.patching import Recovery, try_patches
 from parity_core.graph.sharing import earliest
 from parity_core.layers import Kind, Layer, Unit
 from parity_core.layers.matching import one_to_one, same_values
@@ -90,7 +90,7 @@ def weight_cut(
 ) -> tuple[list[Counterparts], Patches] | None:
     """The units that differ at the cut, and the patches that take the driven run past it. `units`
     are the driven run's and the fixed run's."""
-    driven = _first_users(earliest(alignment.lost, depth=0), units[0])
+    driven = _first_users(earliest(alignment.lost_driven, depth=0), units[0])
     fixed = _first_users(earliest(alignment.lost_fixed, depth=1), units[1])
     pairs = _paired(driven, fixed, units)
     for node in dict.fromkeys(driven.values()):
@@ -99,7 +99,7 @@ def weight_cut(
         is_new = not patches.weights.keys() <= alignment.patches.weights.keys()
         if not is_new or not all(map(_can_be_patched, differing)):
             continue
-        if try_patches(alignment, patches) is not Healing.NONE:
+        if try_patches(alignment, patches) is not Recovery.NONE:
             log.info("The runs agree again once %s has the other run's weights.", node.label)
             return differing, patches
     return None

@@ -19,7 +19,7 @@ from parity_core.arrays import Array, Arrays
 from parity_core.errors import ModelError
 from parity_core.graph.alignment import Alignment, Patches, Sink
 from parity_core.graph.nodes import Graph, Origin, Value
-from parity_core.graph.stored import units_by_weight
+from parity_core.graph.weight_cuts import units_by_weight
 from parity_core.operations import Hook, Operation, Proceed, Tensors
 from parity_core.pair import ROLES, Pair
 from parity_core.side import Capability, Mode, Side
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 SHARED_WITHIN = 3
 
 
-class Parting:
+class Divergence:
     """Only the named `outputs` count, or all of them if it is None. `real` masks their padding.
     `sharpness` divides the tolerance, to look for a fainter fault."""
 
@@ -129,7 +129,7 @@ def _traced(side: Side, arrays: Arrays, mode: Mode) -> Graph:
 
 
 class _Patching(Hook):
-    """Puts patches into a live run. It numbers the operations as a `Tracer` numbers its nodes."""
+    """Puts patches into a live run. It numbers the operations as a `GraphTracer` does."""
 
     def __init__(self, patches: Patches) -> None:
         self._edges = patches.edges

@@ -35,7 +35,7 @@ REACH = 40
 REACH_PAST_WEIGHTS = 8
 
 
-class Healing(IntEnum):
+class Recovery(IntEnum):
     """How well a patch works."""
 
     NONE = 0
@@ -45,7 +45,7 @@ class Healing(IntEnum):
     FULL = 2
 
 
-def try_patches(alignment: Alignment, patches: Patches, source: Value | None = None) -> Healing:
+def try_patches(alignment: Alignment, patches: Patches, source: Value | None = None) -> Recovery:
     """`source` is the fixed run's value that they came from. The alignment is not changed."""
     return _Trial(alignment, patches, source).run()
 
@@ -62,7 +62,7 @@ class _Progress(NamedTuple):
 class _Trial:
     def __init__(self, alignment: Alignment, patches: Patches, source: Value | None) -> None:
         self.alignment, self.patches, self.source = alignment, patches, source
-        self._lost = set(alignment.lost)
+        self._lost = set(alignment.lost_driven)
         # The values that the patches have changed so far.
         self._arrays = alignment.weights_in(patches)
         self._progress: dict[Value, _Progress] = {}
@@ -74,17 +74,17 @@ class _Trial:
             _is_a_join(alignment.driven.nodes[index]) for index in patched_nodes
         )
 
-    def run(self) -> Healing:
-        best, computed = Healing.NONE, 0
+    def run(self) -> Recovery:
+        best, computed = Recovery.NONE, 0
         for position, node in enumerate(self._downstream()):
             progress = self._progress_at(node)
             if self._is_out_of_reach(node, progress, best):
                 continue
             for value, array in self._results_of(node):
                 if position == 0 and value and self._returns_the_patch(node, array):
-                    return Healing.NONE
+                    return Recovery.NONE
                 best = max(best, self._agreement(node, value, array, progress))
-                if best is Healing.FULL:
+                if best is Recovery.FULL:
                     return best
                 if value:
                     self._pass_on(value, array, progress)
@@ -115,8 +115,8 @@ class _Trial:
                 steps += 1
         return _Progress(is_combined, steps)
 
-    def _is_out_of_reach(self, node: Node, progress: _Progress, best: Healing) -> bool:
-        if self._starts_at_a_join and best is Healing.NONE:
+    def _is_out_of_reach(self, node: Node, progress: _Progress, best: Recovery) -> bool:
+        if self._starts_at_a_join and best is Recovery.NONE:
             # A norm is blind to much of a sum, as in `x + x` or `x + 1`, so the sum must agree.
             return progress.steps_past_weights > 0 or _reduces(node)
         return progress.steps_past_weights > REACH_PAST_WEIGHTS
@@ -139,14 +139,14 @@ class _Trial:
 
     def _agreement(
         self, node: Node, value: Value | None, array: Array, progress: _Progress
-    ) -> Healing:
+    ) -> Recovery:
         for sink in self.alignment.failing_sinks:
             if sink.driven is value and sink.agrees(array, self.alignment.tolerance):
-                return Healing.FULL
+                return Recovery.FULL
         may_count = progress.is_combined and node.computes and node in self._lost
         if not (may_count and self._is_newly_shared(array)):
-            return Healing.NONE
-        return Healing.FULL if progress.steps_past_weights else Healing.PARTIAL
+            return Recovery.NONE
+        return Recovery.FULL if progress.steps_past_weights else Recovery.PARTIAL
 
     def _is_newly_shared(self, array: Array) -> bool:
         alignment = self.alignment

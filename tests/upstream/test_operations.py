@@ -1,0 +1,109 @@
+"""Each operation that is translated, on the samples that torch tests itself with.
+
+They have many ranks, empty axes and odd arguments. A sample may be refused by name, but what is
+written must agree with torch, forward and backward. Importing the samples changes torch's global
+state, so they stay out of the main suite.
+"""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves, tree_map
+
+from layerparity import TranslationError
+from layerparity.translation.draft import Draft
+from layerparity.translation.importers.pytorch.calls.table import READERS
+from layerparity.translation.importers.pytorch.expansions import EXPANSIONS
+from parity_core.space import Space
+from parity_core.vocabulary import Op, op_of
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+SAMPLES_OF_EACH = 6
+# The samples reach 9, and sums have tens of terms. A wrong rule is off by far more.
+CLOSE = {"rtol": 1e-3, "atol": 1e-3}
+
+
+def is_translated(info):
+    name = info.name.rpartition(".")[2].strip("_")
+    is_random = op_of(name) is Op.DROPOUT or "empty" in name
+    is_known = name in READERS or name in EXPANSIONS or op_of(name) in READERS
+    return is_known and not is_random and torch.float32 in info.supported_dtypes("cpu")
+
+
+def is_float(leaf):
+    return isinstance(leaf, torch.Tensor) and leaf.dtype == torch.float32
+
+
+class Sample(nn.Module):
+    """Its float tensors are the inputs. All else is as the sample has it."""
+
+    def __init__(self, info, sample):
+        super().__init__()
+        self.call = lambda *given: call_with(info, sample, given)
+
+    def forward(self, *tensors):
+        return self.call(*tensors)
+
+
+def call_with(info, sample, tensors):
+    given = iter(tensors)
+    args, kwargs = tree_map(
+        lambda leaf: next(given) if is_float(leaf) else leaf,
+        ((sample.input, *sample.args), sample.kwargs),
+    )
+    return info.op(*args, **kwargs)
+
+
+def require_agreement(info, module, port, arrays):
+    import tensorflow as tf
+
+    theirs = [torch.tensor(array) for array in arrays]
+    expected = tree_leaves(module(*theirs))
+    ours = [tf.constant(array) for array in arrays]
+    with tf.GradientTape() as tape:
+        tape.watch(ours)
+        actual = tf.nest.flatten(port(*ours))
+    for a, b in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(a, b.detach(), **CLOSE, strict=True)
+    if not info.supports_autograd or info.name.endswith("batch_norm"):
+        return
+    if not all(each.isfinite().all() for each in expected):
+        return
+    expected = tree_leaves(module(*(x.requires_grad_() for x in theirs)))
+    pairs = [(a, b) for a, b in zip(actual, expected, strict=True) if b.requires_grad]
+    if not pairs:
+        return
+    actual, expected = map(list, zip(*pairs, strict=True))
+    factors = [torch.rand_like(each) for each in expected]
+    wanted = torch.autograd.grad(expected, theirs, factors, materialize_grads=True)
+    found = tape.gradient(actual, ours, [tf.constant(x.numpy()) for x in factors], "zero")
+    for a, b in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(tf.convert_to_tensor(a), b, **CLOSE, err_msg="gradient")
+
+
+@pytest.mark.parametrize("info", filter(is_translated, op_db), ids=lambda info: info.full_name)
+def test_what_is_written_agrees_with_torch(info):
+    torch.manual_seed(0)
+    samples = list(info.sample_inputs("cpu", torch.float32))
+    written = 0
+    for sample in random.Random(0).sample(samples, min(SAMPLES_OF_EACH, len(samples))):
+        leaves = tree_leaves(((sample.input, *sample.args), sample.kwargs))
+        arrays = [leaf.detach().numpy().copy() for leaf in leaves if is_float(leaf)]
+        if not arrays:
+            continue
+        module = Sample(info, sample).eval()
+        try:
+            draft = Draft(module, Space(arrays), {})
+        except TranslationError as error:
+            assert "the model cannot be translated" in str(error), sample.summary()
+            continue
+        print(sample.summary(), draft.source)
+        require_agreement(info, module, draft.model, arrays)
+        written += 1
+    if not written:
+        pytest.xfail("every sample is refused, or has no tensor to take")
