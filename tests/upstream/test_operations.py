@@ -9,6 +9,7 @@ import random
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 from torch import nn
 from torch.testing._internal.common_methods_invocations import op_db
@@ -19,20 +20,31 @@ from layerparity.translation.draft import Draft
 from layerparity.translation.importers.pytorch.calls.table import READERS
 from layerparity.translation.importers.pytorch.expansions import EXPANSIONS
 from parity_core.space import Space
-from parity_core.vocabulary import Op, op_of
+from parity_core.vocabulary import op_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SAMPLES_OF_EACH = 6
 # The samples reach 9, and sums have tens of terms. A wrong rule is off by far more.
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}
+# `translate` finds these out by its own check, and writes nothing.
+KNOWN_GAPS = {
+    "cdist": "Keras's norm cannot take an empty axis",
+    "einsum": "TensorFlow cannot sum over an ellipsis",
+    "masked.argmax": "Keras gives another index for a row that is all infinite",
+    "masked.argmin": "Keras gives another index for a row that is all infinite",
+    "narrow": "a stored tensor cannot be the start of a slice",
+    "nn.functional.pad.reflect": "TensorFlow cannot mirror an empty batch",
+    "tensordot": "TensorFlow cannot broadcast an axis that is summed over",
+}
 
 
 def is_translated(info):
     name = info.name.rpartition(".")[2].strip("_")
-    is_random = op_of(name) is Op.DROPOUT or "empty" in name
+    if "dropout" in name or "empty" in name or name == "item" or "sparse" in info.name:
+        return False  # Its result is random, no tensor, or of a sparse one.
     is_known = name in READERS or name in EXPANSIONS or op_of(name) in READERS
-    return is_known and not is_random and torch.float32 in info.supported_dtypes("cpu")
+    return is_known and torch.float32 in info.supported_dtypes("cpu")
 
 
 def is_float(leaf):
@@ -60,8 +72,6 @@ def call_with(info, sample, tensors):
 
 
 def require_agreement(info, module, port, arrays):
-    import tensorflow as tf
-
     theirs = [torch.tensor(array) for array in arrays]
     expected = tree_leaves(module(*theirs))
     ours = [tf.constant(array) for array in arrays]
@@ -69,25 +79,31 @@ def require_agreement(info, module, port, arrays):
         tape.watch(ours)
         actual = tf.nest.flatten(port(*ours))
     for a, b in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(a, b.detach(), **CLOSE, strict=True)
-    if not info.supports_autograd or info.name.endswith("batch_norm"):
+        wanted = b.int() if b.dtype == torch.int64 else b.detach()  # Keras's integers are int32.
+        np.testing.assert_allclose(a, wanted, **CLOSE, strict=True)
+    if not info.supports_autograd:
         return
-    if not all(each.isfinite().all() for each in expected):
+    if not all(each.numel() and each.isfinite().all() for each in expected):
         return
-    expected = tree_leaves(module(*(x.requires_grad_() for x in theirs)))
+    # Running statistics take no gradient.
+    count = 1 if info.name.endswith("batch_norm") else len(theirs)
+    ours, varied = ours[:count], [x.requires_grad_() for x in theirs[:count]]
+    expected = tree_leaves(module(*theirs))
     pairs = [(a, b) for a, b in zip(actual, expected, strict=True) if b.requires_grad]
     if not pairs:
         return
     actual, expected = map(list, zip(*pairs, strict=True))
     factors = [torch.rand_like(each) for each in expected]
-    wanted = torch.autograd.grad(expected, theirs, factors, materialize_grads=True)
+    wanted = torch.autograd.grad(expected, varied, factors, materialize_grads=True)
     found = tape.gradient(actual, ours, [tf.constant(x.numpy()) for x in factors], "zero")
     for a, b in zip(found, wanted, strict=True):
         np.testing.assert_allclose(tf.convert_to_tensor(a), b, **CLOSE, err_msg="gradient")
 
 
 @pytest.mark.parametrize("info", filter(is_translated, op_db), ids=lambda info: info.full_name)
-def test_what_is_written_agrees_with_torch(info):
+def test_what_is_written_agrees_with_torch(info, request):
+    if info.full_name in KNOWN_GAPS:
+        request.applymarker(pytest.mark.xfail(reason=KNOWN_GAPS[info.full_name], strict=True))
     torch.manual_seed(0)
     samples = list(info.sample_inputs("cpu", torch.float32))
     written = 0

@@ -102,6 +102,7 @@ OPERATIONS = {
         x > 0, "logical_and bitwise_and logical_or bitwise_or logical_xor", x < 1),
         (x > 0) & (x < 1), (x > 0) | (x < -1), (x > 0) ^ (x > 1), ~(x > 0), (x > 0).logical_not()],
     "bounds": lambda x, w: (x.clamp(-1, 1), x.clip(min=0), x.clamp(max=0), x.clamp_min(0.2),
+        x.clamp(x.flip(1), x.flip(2)), torch.fill(x, value=2), *torch.var_mean(x, 1, False),
         x.clamp_max(0.2), torch.where(x > 0, x, 2.0), x.where(x > 0, x * 2),
         torch.where(x > 0, 1, 2), x.mT.masked_fill(x.mT[:, :, :1] > 0, -math.inf).exp()),
     "reductions": lambda x, w: [

@@ -102,6 +102,8 @@ def _diag_embed(x: Tensor) -> Tensor:
 
 
 def _diff(x: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    if not n:
+        return x
     x = torch.cat([each for each in (prepend, x, append) if each is not None], dim)
     before = (slice(None),) * (dim % x.ndim)
     return reduce(lambda y, _: y[(*before, slice(1, None))] - y[(*before, slice(-1))], range(n), x)
@@ -117,6 +119,20 @@ def _nan_to_num(x: Tensor, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     places = index[(..., *[None] * (x.ndim - 1 - dim % x.ndim))]
     return x.scatter_add(dim, places.expand_as(source), source)
+
+
+def _var_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    variance = x.var(*args, **kwargs)
+    # A bool in the place of the axis is `unbiased`.
+    dim = args[0] if args and not isinstance(args[0], bool) else kwargs.get("dim")
+    return variance, x.mean(dim, keepdim=variance.ndim == x.ndim)
+
+
+def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Any:
+    """Tensors may cross as bounds. The upper one then wins, unlike in other frameworks."""
+    if isinstance(min, Tensor) and isinstance(max, Tensor):
+        return x.clamp_min(min).clamp_max(max)
+    return NotImplemented
 
 
 def _sinc(x: Tensor) -> Tensor:
@@ -169,6 +185,8 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "cdist": lambda x1, x2, p=2, **_: (x1.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1),
     "celu": lambda x, alpha=1.0, inplace=False: alpha * functional.elu(x / alpha),
     "channel_shuffle": lambda x, groups: x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2),
+    "clamp": _clamp,
+    "clip": _clamp,
     "cosine_similarity": _cosine_similarity,
     "data": lambda x: x.detach(),
     "diag": lambda x: _diag_embed(x) if x.ndim == 1 else _diagonal(x),
@@ -199,9 +217,6 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "softshrink": lambda x, lambd=0.5: x - x.clamp(-lambd, lambd),
     "sort": _sort,
     "tensordot": _tensordot,
-    "var_mean": lambda x, dim=None, keepdim=False, **how: (
-        x.var(dim, keepdim=keepdim, **how),
-        x.mean(dim, keepdim),
-    ),
+    "var_mean": _var_mean,
     "vstack": lambda tensors: torch.cat([x if x.ndim > 1 else x[None] for x in tensors]),
 }

@@ -32,8 +32,10 @@ def _new_full(site: Site, x: Value, size: Sequence[Any], fill_value: Any, **_: A
 
 
 @reads(Op.FULL_LIKE)
-def _like(site: Site, x: Value, fill_value: Any = None, **_: Any) -> Call:
-    value = int(site.name == "ones_like") if fill_value is None else fill_value
+def _like(site: Site, x: Value, fill_value: Any = None, **named: Any) -> Call:
+    value = named.get("value", fill_value)  # That is what `fill` calls it.
+    if value is None:
+        value = int(site.name == "ones_like")
     return Call(Op.FULL_LIKE, x=x, value=value)
 
 

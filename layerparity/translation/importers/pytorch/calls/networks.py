@@ -21,6 +21,9 @@ from parity_core.vocabulary import Op
 # These readers need no site, since a layer's call has none.
 NoSite = Site | None
 
+# From here on, float32 cannot tell softplus from a straight line, so a threshold changes nothing.
+_SOFTPLUS_IS_LINEAR_FROM = 15
+
 
 @reads(Op.GELU)
 def gelu(site: NoSite, x: Any, approximate: str = "none") -> Call:
@@ -39,6 +42,8 @@ def elu(site: NoSite, x: Any, alpha: Any = 1.0, inplace: bool = False) -> Call:
 
 @reads(Op.SOFTPLUS)
 def _softplus(site: Site, x: Value, beta: Any = 1, threshold: Any = 20) -> Call:
+    if number_in(threshold) < _SOFTPLUS_IS_LINEAR_FROM:
+        raise NotDescribed("with so low a threshold")
     return Call(Op.SOFTPLUS, x=x, beta=beta)
 
 
@@ -294,6 +299,7 @@ def batch_norm(
     momentum: Any = 0.1,
     eps: Any = 1e-5,
 ) -> Call:
+    require_a_batch(x, 2)
     if training and running_mean is not None:
         raise NotDescribed(
             "that updates its own statistics; use a stock batch norm with a momentum"

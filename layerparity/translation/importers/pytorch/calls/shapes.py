@@ -143,6 +143,8 @@ def _triangle(site: Site, x: Value, diagonal: Any = 0) -> Call:
 @reads("pad")
 def _pad(site: Site, x: Value, pad: Any, mode: str = "constant", value: Any = None) -> Call:
     """torch lists the last axis first."""
+    if mode == "circular" and any((number_in(width) or 0) < 0 for width in pad):
+        raise NotDescribed("that is circular and cuts")
     given = list(zip(pad[::2], pad[1::2], strict=True))[::-1]
     widths = [*[(0, 0)] * (x.rank - len(given)), *given]
     return Call(Op.PAD, x=x, widths=widths, mode=mode, value=0 if value is None else value)
