@@ -7,13 +7,12 @@ used in many layers, so faults with one cause on one line become one, which list
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from layerparity.diagnosis.causes import TRAITS, Lies
 from layerparity.results import Cause, Fault
 from parity_core.graph.nodes import Node
 
 NARROW_IT_DOWN = "check a smaller part of each side, to narrow it down"
 COPY_THE_STATISTICS = "copy running_mean and running_var (moving_mean, moving_variance) too"
-# These lie in what each layer stores, so two layers that share a line still have two faults.
-_IN_STORED_VALUES: tuple[Cause, ...] = ("weights", "kernel-layout", "norm-statistics")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def _one_for_each_place(found: Iterable[Located]) -> Iterable[Located]:
 def _one_for_each_line(faults: Iterable[Fault]) -> list[Fault]:
     by_line: dict[object, Fault] = {}
     for index, fault in enumerate(faults):
-        is_in_code = fault.port_source and fault.cause not in _IN_STORED_VALUES
+        is_in_code = fault.port_source and TRAITS[fault.cause].lies is not Lies.IN_STORED_VALUES
         line = (fault.port_source, fault.cause) if is_in_code else index
         first = by_line.setdefault(line, fault)
         if fault.layer is not None and fault.layer not in (first.layer, *first.also_in):

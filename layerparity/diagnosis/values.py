@@ -15,13 +15,14 @@ from dataclasses import dataclass, field, replace
 from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
 from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
+from layerparity.diagnosis.causes import TRAITS
 from layerparity.diagnosis.choosing import Blame, Examined, next_cut
 from layerparity.diagnosis.figures import LayerTree
 from layerparity.diagnosis.findings import Finding, Located
 from layerparity.diagnosis.lengths import as_a_fault_of_lengths
 from layerparity.diagnosis.placing import located, located_at
 from layerparity.diagnosis.relevance import is_blanked_out, matters_once_patched
-from layerparity.results import Cause, Fault
+from layerparity.results import Fault
 from layerparity.search.trials import Outcome, Trials
 from parity_core.divergence import Divergence
 from parity_core.errors import Unsupported
@@ -39,8 +40,6 @@ MOST_CUTS = 300
 # If all values pass for shared, the fault is fainter than that, and they are held this much closer.
 SHARPER = 4
 INCOMPLETE = "Mending the faults listed would still leave a difference, which could not be placed."
-# What very small or large inputs are tried for. Values there are too alike to be sure of more.
-_SHOWN_BY_SCALE: tuple[Cause, ...] = ("norm-epsilon", "activation")
 
 
 @dataclass
@@ -179,7 +178,7 @@ class ValueFaults:
 def _is_certain(found: Located, scale: float | None, is_padded: bool) -> bool:
     """Whether it is a fault of its own, where others are known already."""
     if scale != 1:
-        return found.fault.cause in _SHOWN_BY_SCALE
+        return TRAITS[found.fault.cause].shows_at_other_scales
     return found.confirmed or is_padded
 
 

@@ -47,6 +47,11 @@ def is_translated(info):
     return is_known and torch.float32 in info.supported_dtypes("cpu")
 
 
+def drops_at_random(info, sample):
+    is_training = "attention" in info.name and sample.kwargs.get("training")
+    return is_training or sample.kwargs.get("dropout_p")
+
+
 def is_float(leaf):
     return isinstance(leaf, torch.Tensor) and leaf.dtype == torch.float32
 
@@ -110,7 +115,7 @@ def test_what_is_written_agrees_with_torch(info, request):
     for sample in random.Random(0).sample(samples, min(SAMPLES_OF_EACH, len(samples))):
         leaves = tree_leaves(((sample.input, *sample.args), sample.kwargs))
         arrays = [leaf.detach().numpy().copy() for leaf in leaves if is_float(leaf)]
-        if not arrays:
+        if not arrays or drops_at_random(info, sample):
             continue
         module = Sample(info, sample).eval()
         try:

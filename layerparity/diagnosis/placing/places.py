@@ -8,25 +8,13 @@ the one that builds it.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from layerparity.diagnosis.causes import TRAITS, Lies
 from layerparity.results import Cause
 from parity_core.graph.nodes import Node
 from parity_core.layers import Layer
 from parity_core.operations import LayerCall
 from parity_core.side import Side
 from parity_core.source_lines import constructor_line
-
-# In a stock layer, these lie in how it was built, and not in how it is called.
-_IN_THE_CONSTRUCTOR: tuple[Cause, ...] = (
-    "norm-epsilon",
-    "padding",
-    "activation",
-    "setting",
-    "shape",
-    "constant",
-    "unknown",
-    "scale",
-    "operation",
-)
 
 
 @dataclass(frozen=True)
@@ -83,7 +71,8 @@ def path_of(place: Place, model: Side) -> str | None:
 
 
 def line_of(place: Place, model: Side, cause: Cause) -> str | None:
-    if place.is_known and place.call and place.call.is_stock and cause in _IN_THE_CONSTRUCTOR:
+    is_a_setting = TRAITS[cause].lies is Lies.IN_SETTINGS
+    if place.is_known and place.call and place.call.is_stock and is_a_setting:
         return _line_that_builds(place.call, model.layers()) or place.line
     return place.line
 

@@ -6,6 +6,7 @@ Importing a file of this package adds its readers.
 """
 
 import inspect
+import logging
 from collections.abc import Collection
 
 from layerparity.translation.importers.pytorch.calls import (  # noqa: F401
@@ -19,6 +20,8 @@ from layerparity.translation.ir.building import Builder
 from layerparity.translation.ir.program import Program, Step
 from layerparity.translation.ir.verifying import misfit_of
 from parity_core.vocabulary import Op, op_of
+
+log = logging.getLogger(__name__)
 
 # NumPy's words, which torch takes too.
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
@@ -53,7 +56,11 @@ def _describe(step: Step) -> None:
 def _read(step: Step, build: Builder) -> list[Call]:
     op = op_of(step.spelling)
     reader = READERS.get(step.spelling) or (READERS.get(op) if op else None)
-    if reader is None or op is None:
+    if op is None:
+        log.info("No operation of the vocabulary is spelled %s", step.spelling)
+        raise NotDescribed
+    if reader is None:
+        log.info("%s is Op.%s, which has no reader of torch's arguments", step.spelling, op.name)
         raise NotDescribed
     kwargs = {_KEYWORDS.get(name, name): each for name, each in step.arguments["kwargs"].items()}
     first = [kwargs.pop("input")] if "input" in kwargs else []
