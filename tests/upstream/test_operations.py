@@ -117,6 +117,9 @@ def test_what_is_written_agrees_with_torch(info, request):
         arrays = [leaf.detach().numpy().copy() for leaf in leaves if is_float(leaf)]
         if not arrays or drops_at_random(info, sample):
             continue
+        if "attention" in info.name:
+            # As they are, they saturate the softmax, whose gradient is then only rounding.
+            arrays = [array / np.float32(9) for array in arrays]
         module = Sample(info, sample).eval()
         try:
             draft = Draft(module, Space(arrays), {})
