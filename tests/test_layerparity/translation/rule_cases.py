@@ -231,7 +231,7 @@ LAYERS = {
         nn.ConvTranspose2d(4, 3, 4, 2, 1), nn.MaxPool2d(2), nn.AvgPool2d(2), nn.BatchNorm2d(4),
         nn.InstanceNorm2d(4, affine=True), nn.Dropout2d(), nn.Conv2d(4, 4, 3, (2, 1), 1, groups=4)),
     "on volumes": lambda: on(volume, nn.Conv3d(4, 2, 2), nn.BatchNorm3d(4), nn.Dropout3d(),
-        nn.InstanceNorm3d(4)),
+        nn.InstanceNorm3d(4), nn.ConvTranspose3d(4, 2, 2), nn.MaxPool3d(2), nn.AvgPool3d(2)),
     "recurrent": lambda: (recurrent, (nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True),
         nn.GRU(4, 3), nn.RNN(4, 2, nonlinearity="relu", batch_first=True))),
     "packed": lambda: (packed, (nn.LSTM(4, 3, 2, bidirectional=True), nn.GRU(4, 2))),
