@@ -115,6 +115,14 @@ class Framework(ABC):
     def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
         """The backward pass rounds as `rounding` has made the forward one."""
 
+    def writable(self, tensor: Any) -> Any:
+        """Inside `gradients`, a stand-in for a watched input that the model may write into."""
+        return tensor
+
+    def is_refused_write(self, error: ModelError) -> bool:
+        """Whether a run failed because it wrote into a watched tensor."""
+        return False
+
     def is_parameter(self, variable: Any) -> bool:
         return self.is_trainable(variable)
 

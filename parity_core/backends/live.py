@@ -50,7 +50,7 @@ class LiveSide(Side):
         self.own_name = (
             self.framework.own_name(model) if self.framework else getattr(model, "__name__", "")
         )
-        self._has_run = self._uses_framework = False
+        self._has_run = self._uses_framework = self._writes_inputs = False
         self._speed_ups: list[tuple[Any, str, Any]] = []
         self._learn_types(())
 
@@ -116,9 +116,11 @@ class LiveSide(Side):
 
     def gradients(self, arrays: Arrays, cotangent: Cotangent, mode: Mode = PLAIN) -> Gradients:
         floats = [index for index, array in enumerate(arrays) if is_float(array)]
-        weights = [w for w in self.weights() if w.store is self.takes and w.is_trainable]
+        weights: list[Weight] = []
 
         def sources(tensors: Tensors) -> Tensors:
+            # Only the run tells, since a module's own `train` may freeze some.
+            weights[:] = [w for w in self.weights() if w.store is self.takes and w.is_trainable]
             return [*(tensors[index] for index in floats), *(w.variable for w in weights)]
 
         found = self._differentiate(arrays, cotangent, mode, sources)
@@ -173,16 +175,24 @@ class LiveSide(Side):
             tensors = self._tensors(arrays, mode)
             for source in sources(tensors):
                 framework.watch(source)
+            given = list(map(framework.writable, tensors)) if self._writes_inputs else tensors
             terms = []
-            for name, leaf in self.convention.named(self._forward(tensors, mode)).items():
+            for name, leaf in self.convention.named(self._forward(given, mode)).items():
                 if framework.is_tensor(leaf) and is_float(values := framework.to_numpy(leaf)):
                     order = self.convention.output_order(name, values.ndim)
                     weights = cotangent(name, values.transpose(order)).transpose(np.argsort(order))
                     terms.append((leaf, weights.astype(values.dtype)))
             return terms, sources(tensors)
 
-        with self._run(mode):
-            return framework.gradients(forward, mode.rounding)
+        try:
+            with self._run(mode):
+                return framework.gradients(forward, mode.rounding)
+        except ModelError as error:
+            # Not from the start, since a model may also do what only a watched tensor allows.
+            if self._writes_inputs or not framework.is_refused_write(error):
+                raise
+        self._writes_inputs = True
+        return self._differentiate(arrays, cotangent, mode, sources)
 
     @contextmanager
     def _run(self, mode: Mode, is_traced: bool = False) -> Iterator[None]:

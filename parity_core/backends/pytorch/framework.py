@@ -27,6 +27,7 @@ from parity_core.backends.interception import Interception
 from parity_core.backends.pytorch import layers, operations
 from parity_core.backends.pytorch.modes import each_module_call, gradients_set, in_mode
 from parity_core.backends.pytorch.tf32 import without_tf32
+from parity_core.backends.pytorch.training import in_training, switches_itself
 from parity_core.errors import ModelError, TooFewValues, model_error
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
@@ -169,7 +170,7 @@ class PyTorch(Framework):
 
     def refresh(self, layer: Any) -> None:
         for module in layer.modules():
-            if _switches_itself(module) and not any(each.training for each in module.modules()):
+            if switches_itself(module) and not any(each.training for each in module.modules()):
                 module.train(False)
 
     def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
@@ -189,11 +190,13 @@ class PyTorch(Framework):
                     unless=is_dynamo_compiling,
                 )
             )
-            switched = [each for each in layers if training not in (None, each.training)]
+            if training:
+                undo.enter_context(in_training(layers))
+            switched = [each for each in layers if training is False and each.training]
             for layer in switched:
-                undo.enter_context(attribute_set(layer, "training", training))
+                undo.enter_context(attribute_set(layer, "training", False))
             # Its own `train` may write to its weights, as one that merges a low-rank update does.
-            for layer in filter(_switches_itself, switched if training is False else ()):
+            for layer in filter(switches_itself, switched):
                 for weight in layer.parameters(recurse=False):
                     undo.enter_context(undone_by(weight.data.copy_, weight.data.clone()))
             yield
@@ -236,6 +239,12 @@ class PyTorch(Framework):
     def watch(self, tensor: Any) -> None:
         if not tensor.requires_grad:
             tensor.requires_grad_()
+
+    def writable(self, tensor: Any) -> Any:
+        return tensor.clone()
+
+    def is_refused_write(self, error: ModelError) -> bool:
+        return "leaf Variable that requires grad" in str(error)
 
     def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
         # Autograd goes back through the very casts that the rounding has made.
@@ -280,12 +289,6 @@ def _with_plain_strides(layer: Any, proceed: Callable[..., Any], args: Any, kwar
     if isinstance(layer, _BatchNorm) and output.requires_grad and len(output) == 1:
         output.register_hook(lambda grad: grad.clone(memory_format=torch.contiguous_format))
     return output
-
-
-def _switches_itself(module: nn.Module) -> bool:
-    return type(module).train is not nn.Module.train and not isinstance(
-        module, torch.fx.GraphModule
-    )
 
 
 @cache
