@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from layerparity.recording.file import record
     from layerparity.report import Report
     from layerparity.strategies import cases
+    from layerparity.translation.guarding import assert_translation
     from layerparity.translation.ir.program import TranslationError
     from layerparity.translation.translating import translate
     from layerparity.twins.building import load
@@ -23,6 +24,7 @@ __all__ = [
     "Report",
     "TranslationError",
     "assert_parity",
+    "assert_translation",
     "cases",
     "check",
     "check_twins",
@@ -36,6 +38,7 @@ _HOMES = {
     **dict.fromkeys(("assert_parity", "check", "compare"), "layerparity.checking"),
     "Report": "layerparity.report",
     "TranslationError": "layerparity.translation.ir.program",
+    "assert_translation": "layerparity.translation.guarding",
     "translate": "layerparity.translation.translating",
     "cases": "layerparity.strategies",
     "check_twins": "layerparity.twins.run",

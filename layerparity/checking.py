@@ -1,7 +1,7 @@
 """`check`, `compare` and `assert_parity`: from two models to a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -75,13 +75,9 @@ def check(
         space.introduce(sides, plan()[0])
         pair = Pair(sides[0], sides[1], tolerance, exact_inputs)
         trials = Trials(pair, space, Options(gradients, training, tuple(output_axes or ()) or None))
-        outcomes = _search(trials, plan(), seed)
-        for side in sides:
-            if side.doubt and any(outcome.failed for outcome in outcomes):
-                raise ValueError(side.doubt)
-        report = report_on(trials, outcomes)
-    ran = [outcome for outcome in outcomes if outcome.gaps or outcome.errors]
-    return replace(report, cases=len(ran), seed=seed, tried=list(map(_case_result, ran)))
+        is_fixed = isinstance(space, RecordedSpace)
+        more = () if is_fixed else token_cases(sides, space, seed)
+        return concluded(trials, searched(trials, plan(), more), seed)
 
 
 def compare(reference: Any, port: Any, *arrays: Any, **options: Any) -> Report:
@@ -135,6 +131,8 @@ def _opened(
             side_for(model, convention, training or None) if is_live else recordings[index][0]
         )
         undo.enter_context(undone_by(sides[-1].close))
+    for recording, _ in recordings.values():
+        recording.impose_on(sides)
     if signature is not None and not any(side.signatures[:1] == [signature] for side in sides):
         raise ValueError(
             f"neither side is a SavedModel or LiteRT file with the signature {signature!r}; "
@@ -156,17 +154,26 @@ def _planned(space: Space, samples: Any, examples: int, seed: int) -> list[Case]
     return cases
 
 
-def _search(trials: Trials, cases: list[Case], seed: int) -> list[Outcome]:
+def searched(trials: Trials, cases: Sequence[Case], more: Iterable[Case] = ()) -> list[Outcome]:
+    """`more` are planned only once `cases` have run."""
     outcomes: list[Outcome] = []
     with case_progress(len(cases)) as show:
-        is_fixed = isinstance(trials.space, RecordedSpace)
-        more = () if is_fixed else token_cases(trials.pair.sides, trials.space, seed)
         for case in chain(cases, more):
             if _has_seen_enough(trials, outcomes, case):
                 break
             outcomes.append(trials.run(case))
             show(len(outcomes))
     return outcomes
+
+
+def concluded(trials: Trials, outcomes: list[Outcome], seed: int) -> Report:
+    for side in trials.pair.sides if any(outcome.failed for outcome in outcomes) else ():
+        side.memory = None  # Diagnosis asks what a run did, and not only what it gave.
+        if side.doubt:
+            raise ValueError(side.doubt)
+    report = report_on(trials, outcomes)
+    ran = [outcome for outcome in outcomes if outcome.gaps or outcome.errors]
+    return replace(report, cases=len(ran), seed=seed, tried=list(map(_case_result, ran)))
 
 
 def _has_seen_enough(trials: Trials, outcomes: list[Outcome], following: Case) -> bool:

@@ -151,7 +151,7 @@ def _outputs_below_the_noise(ran: list[Outcome]) -> list[str]:
 
 def _hidden_layers(trials: Trials, arrays: Arrays, resolutions: dict[str, float]) -> list[str]:
     """Of the first side whose layers can be watched."""
-    for side in trials.pair.sides:
+    for side in trials.pair.sides if trials.options.finds_hidden_layers else ():
         if side.can(Capability.PATCH) and len(side.layers()) > 1:
             return hidden_layers(trials.pair, side, arrays, resolutions)
     return []

@@ -61,6 +61,8 @@ NEAR_MISS = 4
 FEWEST_RUNS, MOST_RUNS = 3, 9
 # Each pair of runs breaks some ties both ways. They go on while that excuses more elements.
 MOST_RUNS_AT_TIES = 41
+# A port that is recorded with its reference may err this many times as much on another processor.
+HEADROOM = 3
 # Where the reference cannot show its noise, the port's own counts up to this many floors.
 PORT_NOISE_CAP = 16
 # No kernel's rounding reaches this share of a typical value, except on exact zeros.
@@ -140,6 +142,25 @@ class Judge:
             if count > FEWEST_RUNS and not comparison.may_jump:
                 break
         return comparison.noises
+
+    def enough_noise(
+        self, arrays: Arrays, expected: Outputs, actual: Outputs, is_whole: bool
+    ) -> tuple[dict[str, Noise], bool]:
+        """As much of `noise` as a port with these outputs needs in order to pass with room to
+        spare, or with `is_whole` all of it, and whether that port passes."""
+        comparison = _Comparison(self, arrays, expected, actual)
+        runs = islice(comparison.reference_runs(), MOST_RUNS + 1)
+        while is_whole or worst(comparison.judged_anew()).ratio * HEADROOM > 1:
+            count = next(runs, None)
+            if count is None or (count > FEWEST_RUNS and not comparison.may_jump):
+                break
+        return comparison.noises, worst(comparison.judged_anew()).ok
+
+    def may_jump(self, arrays: Arrays, expected: Outputs) -> bool:
+        """Whether the reference ranks, rounds or compares values."""
+        comparison = _Comparison(self, arrays, expected, expected)
+        next(comparison.reference_runs(), None)
+        return comparison.may_jump
 
     def _nearby(self, arrays: Arrays) -> Iterator[Arrays]:
         if not self.exact_inputs and any(map(is_float, arrays)):
@@ -222,6 +243,10 @@ class _Comparison:
             for runs in (self._requantised_runs(), self.reference_runs()):
                 list(islice(runs, FEWEST_RUNS))
             self._learn_from_the_port()
+        return self.judged_anew()
+
+    def judged_anew(self) -> list[Gap]:
+        """With all the noise that is known, even for outputs that passed with less."""
         self.gaps = []
         return self._gaps_of(self.port.outputs)
 

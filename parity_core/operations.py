@@ -143,6 +143,8 @@ class Hook:
 
     # Whether it wants the steps of fused operations, such as attention, and writes through views.
     is_detailed = False
+    # Whether it acts alike in every run and notes nothing, so that one run can stand for another.
+    is_repeatable = False
 
     def operation(self, operation: Operation, proceed: Proceed) -> Tensors:
         return proceed(operation)

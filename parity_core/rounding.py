@@ -39,6 +39,8 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _BITS_OF_ROUNDNESS = {2: 3, 4: 8, 8: 37}
 # 2**64 over the golden ratio, whose multiples scatter well.
 _HASH_FACTOR = 0x9E3779B97F4A7C15
+# So many values at a time stay in the cache through several passes.
+_PIECE = 32_768
 
 
 @dataclass(frozen=True)
@@ -212,15 +214,15 @@ class Perturbed(Rounding):
         if not (is_new and _is_real(operation, tensor)):
             return tensor
         values = convert.to_numpy(tensor, copy=False)
-        if self.run_number % 2 and values.dtype == np.float32:
-            values = np.where(np.abs(values) < _UNDERFLOW, 0, values)
+        flushes = bool(self.run_number % 2) and values.dtype == np.float32
         if is_narrowed:
-            values = self.redrawn(values)
+            values = np.where(np.abs(values) < _UNDERFLOW, 0, values) if flushes else values
+            values, flushes = self.redrawn(values), False
         elif values.itemsize == 2:
             return (
                 tensor  # One table or position in half precision is the model's choice, not noise.
             )
-        return convert.with_values(tensor, perturbed(values, self.run_number))
+        return convert.with_values(tensor, perturbed(values, self.run_number, flushes))
 
     def _noise(self, spread: Array) -> Array:
         return self._sign * spread * self._rng.uniform(-1, 1, spread.shape)
@@ -239,16 +241,29 @@ def _can_jump(operation: Operation, results: Tensors) -> bool:
     return is_discrete and any(_is_real(operation, tensor) for tensor in operation.operands)
 
 
-def perturbed(array: Array, run_number: int) -> Array:
+def perturbed(array: Array, run_number: int, flushes: bool = False) -> Array:
     """The last bit is a hash of the others, so equal values stay equal, and a second time changes
-    nothing. Round numbers stay: they may be a mask or a count."""
+    nothing. Round numbers stay: they may be a mask or a count. With `flushes`, tiny values
+    become 0."""
     width = 8 * array.itemsize
     unsigned = np.dtype(f"u{array.itemsize}").type
-    bits = np.atleast_1d(array).view(unsigned)
-    upper = bits >> unsigned(1)
     factor = unsigned((_HASH_FACTOR * (2 * run_number + 1)) % 2**width)
-    drawn = (upper << unsigned(1)) | ((upper * factor) >> unsigned(width - 1))
-    return np.where(is_round(bits), bits, drawn).view(array.dtype).reshape(array.shape)
+    result = np.array(array)
+    flat = result.ravel("K")
+    for start in range(0, flat.size, _PIECE):
+        values = flat[start : start + _PIECE]
+        if flushes:
+            is_tiny = np.abs(values) < _UNDERFLOW
+            if is_tiny.any():  # A product is much faster than a masked write, as after a ReLU.
+                values.view(unsigned)[...] *= ~is_tiny
+        bits = values.view(unsigned)
+        flips = bits >> unsigned(1)
+        flips *= factor
+        flips >>= unsigned(width - 1)
+        flips ^= bits
+        flips &= ~is_round(bits)
+        bits ^= flips
+    return result
 
 
 def stepped(array: Array, rng: np.random.Generator) -> Array:

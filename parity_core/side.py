@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, Outputs
+from parity_core.compact import thinned
 from parity_core.errors import Unsupported
 from parity_core.graph.nodes import Graph, Node
 from parity_core.layers import Layer, Weight
+from parity_core.memory import Memory
 from parity_core.noise import KnownNoise
 from parity_core.operations import Hook
 from parity_core.rounding import FLOAT32, Precision, Rounding
@@ -40,6 +43,8 @@ class Mode:
     hooks: Sequence[Hook] = ()
     # Whether the next run is to draw the same random numbers as this one.
     rewinds_generators: bool = False
+    # Whether it must really be made, even if the side remembers one like it.
+    is_fresh: bool = False
 
 
 PLAIN = Mode()
@@ -64,6 +69,8 @@ class Convention:
     skipped: set[nesting.Path] = field(default_factory=set)
     # The one to run, of a file that has several. By default it is the one that would be served.
     signature: str | None = None
+    # Of an output with more values, only so many are kept. A recording may hold no more.
+    most_values: int | None = None
 
     def inputs(self, arrays: Arrays) -> list[Array]:
         return [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
@@ -80,7 +87,10 @@ class Convention:
         return order if len(order) == rank else tuple(range(rank))
 
     def outputs(self, found: Mapping[nesting.Path, Array]) -> Outputs:
-        return {n: y.transpose(self.output_order(n, y.ndim)) for n, y in self.named(found).items()}
+        return {
+            name: thinned(y.transpose(self.output_order(name, y.ndim)), self.most_values)
+            for name, y in self.named(found).items()
+        }
 
 
 class Side(ABC):
@@ -115,9 +125,18 @@ class Side(ABC):
         self.signatures: list[str] = []
         # What a report should say of how it is run.
         self.notes: list[str] = []
+        # With one, a run that has been made is not made again.
+        self.memory: Memory | None = None
 
     def run(self, arrays: Arrays, mode: Mode = PLAIN) -> Outputs:
-        return self.convention.outputs(self.run_raw(arrays, mode))
+        return self.convention.outputs(self.answer(arrays, mode))
+
+    def answer(self, arrays: Arrays, mode: Mode = PLAIN) -> dict[nesting.Path, Array]:
+        """As `run_raw`, but from memory if it can be."""
+        if self.memory is None or mode.is_fresh or mode.rewinds_generators:
+            return self.run_raw(arrays, mode)
+        run = partial(self.run_raw, arrays, mode)
+        return self.memory.answer(arrays, mode.earlier, mode.rounding, mode.hooks, run)
 
     @abstractmethod
     def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> dict[nesting.Path, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from parity_core.arrays import Array, Arrays, is_float
 from parity_core.backends.loaded import is_tensor, to_numpy
+from parity_core.compact import may_repeat, repeating
 from parity_core.inputs import Input, Lengths
 from parity_core.quantisation import Quantised
 from parity_core.side import Convention, Side
@@ -55,7 +56,10 @@ class Case:
 
 
 class Space:
-    def __init__(self, inputs: Sequence[Any]) -> None:
+    """With `is_compact`, large inputs are drawn so that a recording can hold them in few bytes."""
+
+    def __init__(self, inputs: Sequence[Any], is_compact: bool = False) -> None:
+        self.is_compact = is_compact
         for item in inputs:
             if not (isinstance(item, Input | Lengths) or is_tensor(item)):
                 raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
@@ -259,6 +263,9 @@ class Space:
         else:
             array = (rng.standard_normal(shape, np.float32) * (case.scale or 1)).astype(self.dtype)
         array = np.asarray(array)
+        if self.is_compact and may_repeat(array):
+            array = repeating(array, rng)
+            array = array.clip(*item.bounds).astype(self.dtype) if item.bounds else array
         if case.silent in item.axes and _allows_zero(item) and not self._is_calibrated:
             axis = list(item.axes).index(case.silent)
             along, size = np.moveaxis(array, axis, 0), array.shape[axis]

@@ -8,14 +8,14 @@ to layer, such as each tensor's gradient.
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
 from parity_core.arrays import Array
-from parity_core.layers.matching import one_to_one, same_values
+from parity_core.layers.matching import SAME_WITHIN, one_to_one, same_values
 from parity_core.layers.tensors import StoredTensor, stored_tensors
 from parity_core.rounding import Precision
 from parity_core.side import Side
@@ -32,20 +32,34 @@ class FilledTensor(StoredTensor):
     # The coarser of the two sides'.
     precision: Precision
 
-    @cached_property
+    @property
     def values(self) -> Array:
-        """A flat copy, which a training step does not change."""
-        return self.read().flatten()
+        """Flat. They are read anew each time, since copies of every weight would fill memory."""
+        return self.read().ravel()
 
     @cached_property
+    def ends(self) -> Array:
+        """Its least and greatest value, which tell most tensors apart."""
+        values = self.read()
+        if self.precision.is_coarse or values.dtype != np.float32:
+            values = self.comparable
+        return np.array([values.min(), values.max()]) if values.size else np.zeros(2)
+
+    @property
     def comparable(self) -> Array:
         """Its values as a side in half precision holds them."""
         values = self.values.astype(np.promote_types(self.values.dtype, np.float32), copy=False)
         return self.precision.rounded(values) if self.precision.is_coarse else values
 
-    @cached_property
+    @property
     def in_order(self) -> Array:
         return np.sort(self.comparable)
+
+    def lies_as(self, other: "FilledTensor") -> bool:
+        """Whether the two hold the very same values, place by place."""
+        if self.shape == other.shape and np.array_equal(self.read(), other.read()):
+            return True
+        return np.array_equal(self.comparable, other.comparable)
 
 
 def filled_tensors(side: Side, precision: Precision) -> list[FilledTensor]:
@@ -65,8 +79,7 @@ def matched(
     evidence: Callable[[FilledTensor], Array],
 ) -> list[tuple[FilledTensor, FilledTensor]]:
     """The pairs, in the order of `ours`. Among equals, the nearest `evidence` decides."""
-    same_size = [(a, b) for a in ours for b in theirs if a.values.size == b.values.size]
-    possible = [(a, b) for a, b in same_size if same_values(a.in_order, b.in_order)]
+    possible = list(_with_the_same_values(ours, theirs))
     options = Counter(tensor for pair in possible for tensor in pair)
 
     @cache
@@ -90,3 +103,17 @@ def matched(
                 b.weight.name,
             )
     return pairs
+
+
+def _with_the_same_values(
+    ours: Sequence[FilledTensor], theirs: Sequence[FilledTensor]
+) -> Iterator[tuple[FilledTensor, FilledTensor]]:
+    """In any order. Sorting is the last resort."""
+    sizes = np.array([b.size for b in theirs])
+    ends = np.array([b.ends for b in theirs]).reshape(-1, 2)
+    for a in ours:
+        is_near = (sizes == a.size) & np.isclose(a.ends, ends, rtol=SAME_WITHIN, atol=0).all(axis=1)
+        for b in (theirs[index] for index in np.flatnonzero(is_near).tolist()):
+            is_constant = a.ends[0] == a.ends[1] and b.ends[0] == b.ends[1]
+            if is_constant or a.lies_as(b) or same_values(a.in_order, b.in_order):
+                yield a, b

@@ -24,6 +24,8 @@ _OCTAVES_OF_SHARING, _WEIGHT_OF_SIZE = 16, 1 / 4
 class FixedDropout(Hook):
     """With `counts_draws`, masks of another size differ even if they share as many values."""
 
+    is_repeatable = True
+
     def __init__(self, keeps: bool, counts_draws: bool) -> None:
         self.keeps, self.counts_draws = keeps, counts_draws
 

@@ -12,15 +12,17 @@ and that differs from side to side. It is excused if it does not grow with the l
 """
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from layerparity.checks.counterparts import FilledTensor, filled_tensors, matched
-from parity_core.arrays import Array, Arrays, Outputs, generator_for, is_float
+from parity_core.arrays import Array, Arrays, Outputs, generator_for, is_float, same_bits
+from parity_core.compact import step_across
 from parity_core.gaps import Gap
 from parity_core.layers.matching import same_values
 from parity_core.noise import MARGIN
@@ -34,6 +36,9 @@ log = logging.getLogger(__name__)
 KINK_RETRIES = 4
 # Far enough from 1 to round anew. So near that a clipped gradient, which ignores them, is no noise.
 LOSS_FACTORS = (1.03, 0.97, 1.05, 0.95, 1.07, 0.93, 1.09, 0.91)
+# A fault in a gradient takes whole rows or columns, as a frozen one does. So where memory is short,
+# about one value in this many stands for a kernel that has at least so many.
+SAMPLING_STEP, FEWEST_SAMPLED = 16, 65_536
 
 
 def random_cotangent(real: Outputs, mode: Mode = PLAIN) -> Cotangent:
@@ -87,28 +92,51 @@ class Group:
     name: str
     # The reference's and the port's. One side may have none.
     sides: tuple[Sequence[FilledTensor], Sequence[FilledTensor]]
+    # Whether evenly spread values stand for a large gradient.
+    may_sample: bool = False
 
     def gradient(self, side: int, found: Gradients) -> Array:
         """In an order that is the same for both sides."""
         if not self.sides[side]:
             return np.zeros(sum(each.size for each in self.sides[1 - side]), np.float32)
+        if self._step > 1:
+            gradient = _gradient_of(self.sides[side][0], found)
+            return gradient.flat[:: self._step]
         values = np.concatenate([_gradient_of(each, found).ravel() for each in self.sides[side]])
         return self._sortings[side].apply(values) if self._sortings else values
 
     @cached_property
+    def _step(self) -> int:
+        """It is shorter than a row, and meets every column in turn."""
+        if not (self.may_sample and self._lie_alike):
+            return 1
+        shape = self.sides[0][0].shape
+        if math.prod(shape) < FEWEST_SAMPLED or len(shape) < 2:
+            return 1
+        step = step_across(shape, SAMPLING_STEP)
+        return step if step <= min(shape[-1], math.prod(shape[:-1])) else 1
+
+    @cached_property
+    def _lie_alike(self) -> bool:
+        """Values that are all the same are equal in any layout, and so say nothing of it."""
+        if not len(self.sides[0]) == len(self.sides[1]) == 1:
+            return False
+        (ours,), (theirs,) = self.sides
+        return bool(ours.ends[0] < ours.ends[1]) and ours.lies_as(theirs)
+
+    @cached_property
     def _sortings(self) -> list[_Sorting] | None:
         """For each side. None if they need no sorting."""
-        if not all(self.sides):
+        if not all(self.sides) or self._lie_alike:
             return None
         ours, theirs = (np.concatenate([each.comparable for each in side]) for side in self.sides)
-        # Values that are all the same are equal in any layout, and so say nothing of it.
         if np.array_equal(ours, theirs) and ours.min() < ours.max():
             return None
         return [_Sorting.of(values.astype(np.float64)) for values in (ours, theirs)]
 
 
 class GradientCheck:
-    def __init__(self, pair: Pair, arrays: Arrays) -> None:
+    def __init__(self, pair: Pair, arrays: Arrays, may_sample: bool = False) -> None:
         for side in pair.sides:
             if not side.can(Capability.DIFFERENTIATE):
                 raise ValueError(
@@ -120,7 +148,12 @@ class GradientCheck:
         ours, theirs = (filled_tensors(side, pair.precision.arithmetic) for side in pair.sides)
         gradients = {tensor: _gradient_of(tensor, found[0]) for tensor in ours}
         gradients |= {tensor: _gradient_of(tensor, found[1]) for tensor in theirs}
-        self.groups = _grouped(ours, theirs, gradients)
+        groups = _grouped(ours, theirs, gradients)
+        self.groups = [replace(group, may_sample=may_sample) for group in groups]
+        del gradients
+        # The first case need not be differentiated again.
+        known = [self.by_layer(side, arrays, found.pop(0)) for side in pair.sides]
+        self._first: tuple[Arrays, list[Outputs]] = arrays, known
 
     def gaps(self, arrays: Arrays, real: Outputs) -> list[Gap]:
         def view(side: Side, given: Arrays, mode: Mode, loss_factor: float = 1) -> Outputs:
@@ -128,7 +161,10 @@ class GradientCheck:
             found = side.gradients(given, lambda name, y: cotangent(name, y) * loss_factor, mode)
             return self.by_layer(side, given, found)
 
-        gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays)
+        (first, known), self._first = self._first, ((), [])
+        if real or len(first) != len(arrays) or not all(map(same_bits, first, arrays)):
+            known.clear()
+        gaps = self.pair.judge(view, retries=KINK_RETRIES, has_kinks=True)(arrays, *known)
         excused = {gap.output for gap in gaps if not gap.ok and not gap.problem}
         for side in self.pair.sides:
             excused = _those_that_cancel(excused, partial(view, side, arrays, self.pair.mode()))

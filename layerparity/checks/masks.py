@@ -110,6 +110,8 @@ class _Footprints:
 class _OneDropped(FixedDropout):
     """It lists a run's masks, and puts `number` first in the one that is `chosen`."""
 
+    is_repeatable = False
+
     def __init__(self, chosen: int | None = None, number: float = MEDIAN) -> None:
         super().__init__(keeps=True, counts_draws=False)
         self.chosen, self.number = chosen, number

@@ -1,6 +1,7 @@
 """The outputs themselves."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from layerparity.checks.padding import Framing
 from parity_core.arrays import Arrays, Outputs
@@ -47,7 +48,7 @@ def repeat_gaps(
     """For each side that gives another answer the second time. It would pass that off as noise."""
     found = {}
     for side, before in zip(pair.sides, outputs, strict=True):
-        again = side.run(arrays, pair.mode(earlier))
+        again = side.run(arrays, replace(pair.mode(earlier), is_fresh=True))
         gap = worst(Pair(side, side).judge().at_least_noise(arrays, before, again))
         if not gap.ok:
             problem = (

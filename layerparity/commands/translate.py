@@ -11,7 +11,7 @@ from layerparity.commands.record import Target
 from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_target
 from layerparity.report import EXIT_STATUS, Report
-from layerparity.translation.folder import FILES, require_apart, written_if_equal
+from layerparity.translation.folder import FILES, place_for_a_draft, require_apart, written_if_equal
 from layerparity.views.text import printable
 
 
@@ -21,24 +21,44 @@ def translate(
     force: Annotated[
         bool, Option("--force", help="Replace an earlier translation in OUT.")
     ] = False,
+    inference_only: Annotated[
+        bool, Option("--inference-only", help="Check no training. The port then refuses to train.")
+    ] = False,
+    keep_draft: Annotated[
+        bool, Option("--keep-draft", help="If the port is not equal, keep it in OUT.draft.")
+    ] = False,
     verbose: Verbose = False,
 ) -> int:
     """Write the Keras port of a PyTorch model, with its weights and a test."""
     out = out.expanduser()
     require_apart(out, [Path(target.rpartition(":")[0])])
 
+    folder = out.absolute()
+    kept_at = place_for_a_draft(folder) if keep_draft else None
+    given = {"training": False} if inference_only else {}
+
     # This process owns the draft, so that it goes however the worker ends.
     def write(draft: Path) -> Report:
-        return with_target(target, partial(_write, target, out.absolute(), draft), verbose)
+        return with_target(
+            target, partial(_write, target, (folder, kept_at, draft), given), verbose
+        )
 
-    report = written_if_equal(out.absolute(), force, write)
-    files = f"{', '.join(FILES[:-1])} and {FILES[-1]}"
-    print(f"Wrote {files} in {printable(out)}" if report.ok else "Nothing was written.")
+    report = written_if_equal(folder, force, write, kept_at)
+    if report.ok:
+        print(f"Wrote {', '.join(FILES[:-1])} and {FILES[-1]} in {printable(out)}")
+    else:
+        print(
+            f"Only a draft was written, in {printable(kept_at)}"
+            if kept_at
+            else "Nothing was written."
+        )
     return EXIT_STATUS[report.verdict]
 
 
-def _write(target: str, out: Path, draft: Path, value: Any) -> Report:
+def _write(
+    target: str, folders: tuple[Path, Path | None, Path], given: dict[str, Any], value: Any
+) -> Report:
     from layerparity.translation.translating import write_checked  # It loads both frameworks.
 
     module, inputs, options = model_and_inputs(target, value)
-    return write_checked(module, inputs, out, draft, **options)
+    return write_checked(module, inputs, *folders, **(options | given))

@@ -13,7 +13,8 @@ from layerparity.recording.making import SIZE_LIMIT, Contents, digest_of, record
 from parity_core.backends.exported.damage import require_content
 from weight_transfer.staging import require_writable, staged
 
-FORMAT_VERSION = 1
+# Version 2 has packed inputs, thinned outputs, and what else a translation was checked for.
+FORMAT_VERSION = 2
 MARK, HEADER = "layerparity.recording", "header"
 HEADER_LIMIT = 200_000_000
 
@@ -89,7 +90,7 @@ def require_readable(path: Path) -> None:
             f"{path} is damaged, or holds weights and no recording; restore it, or make one with "
             "layerparity record"
         )
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise ValueError(f"{path} has format version {version[:9]!r}; upgrade layerparity")
 
 

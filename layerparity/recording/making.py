@@ -1,7 +1,7 @@
 """Running a model on its planned cases, and keeping what a later check needs. NumPy is enough."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -15,25 +15,34 @@ from layerparity.search.tokens import token_cases
 from parity_core.arrays import Array, Arrays, Outputs, is_float
 from parity_core.backends import side_for
 from parity_core.backends.generators import generators_kept
+from parity_core.compact import may_repeat, packed, thinning_step
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import is_informative
 from parity_core.graph.storing import Plain, stored_graph, stored_layers
 from parity_core.inputs import Input, Lengths
-from parity_core.noise import KnownNoise
+from parity_core.judge import Judge
+from parity_core.noise import KnownNoise, Noise
+from parity_core.operations import Hook
 from parity_core.pair import Pair
 from parity_core.rounding import PRECISIONS
-from parity_core.side import Mode, Side
+from parity_core.side import Side
 from parity_core.space import Case, Space
 from parity_core.undoing import exclusive, undone_by
 
 SIZE_LIMIT = 1_000_000_000
 # Beyond this size, no more random cases are added, nor inner values after the first.
 COMFORTABLE = 1_000_000
+PACKED = "packed"
+# About what the header needs for one inner value, with the operation that gives it.
+BYTES_OF_AN_ENTRY = 50
 
 
 @dataclass
 class Contents:
-    """Each distinct array is stored once. `header` refers to one as [name, shape]."""
+    """Each distinct array is stored once. `header` refers to one as [name, shape].
+
+    A third item is `PACKED`, or the step between the values that are kept of a thinned output.
+    """
 
     header: dict[str, Plain] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
@@ -51,6 +60,16 @@ class Contents:
             )
         self.arrays[name] = flat
         return [name, list(array.shape)]
+
+    def keep_input(self, array: Array) -> Plain:
+        if may_repeat(array) and (data := packed(array)).nbytes < array.nbytes / 2:
+            return [self.keep(data)[0], list(array.shape), PACKED]
+        return self.keep(array)
+
+    def keep_every(self, step: int, array: Array) -> Plain:
+        if step == 1:
+            return self.keep(array)
+        return [self.keep(array.reshape(-1)[::step])[0], list(array.shape), step]
 
 
 def digest_of(array: Array) -> str:
@@ -73,18 +92,35 @@ def recorded(
         space.introduce([side], planned[0])
         if side.precision.name not in PRECISIONS:
             raise ValueError("a quantised file cannot be recorded; record the model behind it")
-        maker = _Maker(side, space)
+        maker = Maker(side, space, Contents())
         traced = list(small_cases(space, seed)) if space.drawn else planned[:1]
         for case in (*planned, *traced):
             maker.add(case)
         maker.require_telling()
         for index, case in enumerate(traced):
-            maker.add_inside(case, is_optional=index > 0)
+            maker.add_inside(case, COMFORTABLE if index else SIZE_LIMIT)
         for case in (*token_cases([side], space, seed), *cases_for(space, samples, examples, seed)):
             if maker.contents.size < COMFORTABLE or case.tokens:
                 maker.add(case)
-        maker.contents.header = {
-            "inputs": [_described(item, maker.contents) for item in space.inputs],
+        maker.contents.header = maker.header(seed)
+    return maker.contents
+
+
+class Maker:
+    def __init__(
+        self, side: Side, space: Space, contents: Contents, hooks: Sequence[Hook] = ()
+    ) -> None:
+        self.side, self.space, self.pair = side, space, Pair(side, side, hooks=hooks)
+        self.contents, self.entries = contents, dict[str, Plain]()
+        self.framing: Framing | None = None
+        # Of an output with more values, only so many are kept.
+        self.most_values: int | None = None
+        self._has_run = self._is_telling = False
+
+    def header(self, seed: int) -> dict[str, Plain]:
+        side, space = self.side, self.space
+        return {
+            "inputs": [_described(item, self.contents) for item in space.inputs],
             "input_names": side.input_names(),
             "own_name": side.own_name,
             "precision": side.precision.name,
@@ -93,17 +129,9 @@ def recorded(
             "roomy": space.roomy_shape(),
             "unreadable": [[list(path), kind] for path, kind in side.unreadable.items()],
             "layers": stored_layers(side.layers()),
-            "cases": list(maker.entries.values()),
+            "cases": list(self.entries.values()),
+            "most_values": self.most_values,
         }
-    return maker.contents
-
-
-class _Maker:
-    def __init__(self, side: Side, space: Space) -> None:
-        self.side, self.space, self.pair = side, space, Pair(side, side)
-        self.contents, self.entries = Contents(), dict[str, Plain]()
-        self._framing: Framing | None = None
-        self._has_run = self._is_telling = False
 
     def add(self, case: Case) -> None:
         if case.key in self.entries:
@@ -112,14 +140,17 @@ class _Maker:
         keep = self.contents.keep
         entry = self.entries[case.key] = {
             "case": asdict(replace(case, sample=None)),
-            "calls": [[keep(array) for array in call] for call in (*earlier, arrays)],
+            "calls": [list(map(self.contents.keep_input, call)) for call in (*earlier, arrays)],
         }
         try:
-            raw = self.side.run_raw(arrays, Mode(earlier=earlier))
+            raw = self.side.answer(arrays, self.pair.mode(earlier))
         except ModelError as error:
             entry["error"] = str(error).partition(" (at ")[0]
             return self.add(replace(case, is_padded=False)) if self.space.lengths else None
-        entry["outputs"] = [[list(path), keep(y)] for path, y in raw.items()]
+        entry["outputs"] = [
+            [list(path), self.contents.keep_every(thinning_step(y.shape, self.most_values), y)]
+            for path, y in raw.items()
+        ]
         noises = self._noise(arrays, earlier, self.side.convention.outputs(raw))
         entry["noise"] = {
             name: [known.shared, *(map(keep, (known.places, known.own)) if known.own.size else ())]
@@ -128,14 +159,17 @@ class _Maker:
         if self.side.precision.is_coarse:
             entry["overall"] = {name: known.overall for name, known in noises.items()}
 
-    def add_inside(self, case: Case, is_optional: bool) -> None:
+    def add_inside(self, case: Case, most_bytes: int) -> bool:
+        """Whether the recording stays within `most_bytes` with them, and so has got them."""
         entry, contents = self.entries[case.key], self.contents
         trial = Contents(arrays=dict(contents.arrays), size=contents.size)
         with suppress(Unsupported, ValueError):  # It shows nothing, or too much.
             graph = self.side.trace(self.space.arrays(case))
             stored = stored_graph(graph, trial.keep)
-            if not (graph.error or (is_optional and trial.size > COMFORTABLE)):
+            trial.size += BYTES_OF_AN_ENTRY * len(stored["values"])
+            if not graph.error and trial.size <= most_bytes:
                 entry["graph"], contents.arrays, contents.size = stored, trial.arrays, trial.size
+        return "graph" in entry
 
     def require_telling(self) -> None:
         if not self._has_run:
@@ -160,12 +194,28 @@ class _Maker:
                     "the model gives a new answer each time it runs; switch its dropout off, with "
                     "eval() in torch"
                 )
-            self._framing = Framing(self.pair, self.space, arrays) if self.space.lengths else None
-        real_only = self._framing.real_only(arrays, outputs) if self._framing else dict
+            self.framing = Framing(self.pair, self.space, arrays) if self.space.lengths else None
+        real_only = self.framing.real_only(arrays, outputs) if self.framing else dict
         judge = self.pair.judge(lambda s, given, mode: real_only(s.run(given, mode)), earlier)
         expected = real_only(outputs)
+        noises = self._measured(judge, arrays, earlier, expected, real_only)
+        return {name: self._known(noise) for name, noise in noises.items()}
+
+    def _measured(
+        self,
+        judge: Judge,
+        arrays: Arrays,
+        earlier: Sequence[Arrays],
+        expected: Outputs,
+        real_only: Callable[[Outputs], Outputs],
+    ) -> dict[str, Noise]:
         self._is_telling = self._is_telling or is_informative(judge(arrays, expected, expected))
-        return {name: noise.known() for name, noise in judge.noise(arrays, expected).items()}
+        return judge.noise(arrays, expected)
+
+    def _known(self, noise: Noise) -> KnownNoise:
+        known = noise.known()
+        is_kept = known.places % thinning_step(noise.expected.shape, self.most_values) == 0
+        return known._replace(places=known.places[is_kept], own=known.own[is_kept])
 
 
 def _described(item: Any, contents: Contents) -> Plain:

@@ -1,5 +1,6 @@
 """From a recording to a side, and to the space of its cases."""
 
+import math
 import os
 import zlib
 from collections.abc import Sequence
@@ -8,11 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from layerparity.recording.making import PACKED, SIZE_LIMIT
 from parity_core.arrays import Array, Arrays, numpy_dtype
-from parity_core.backends.recorded import Answer, RecordedSide, key_of
+from parity_core.backends.recorded import Answer, RecordedSide
+from parity_core.compact import spread_out, unpacked
 from parity_core.errors import summary_of
 from parity_core.graph.storing import Plain, restored_graph, restored_layers
 from parity_core.inputs import Input, Lengths
+from parity_core.memory import key_of
 from parity_core.noise import KnownNoise
 from parity_core.rounding import PRECISIONS
 from parity_core.space import Case, Shape, Space
@@ -48,7 +52,7 @@ def opened(model: str | Path, inputs: Sequence[Any]) -> tuple[RecordedSide, Reco
     file.require_readable(path := Path(model).expanduser())
     try:
         contents = file.read(path)
-        side, space = _restored(path.name, contents.header, contents.arrays)
+        side, space = restored(path.name, contents.header, contents.arrays)
     except (ValueError, LookupError, TypeError, zlib.error) as error:
         raise ValueError(
             f"{path} is damaged ({summary_of(error)}); restore it, or record it again"
@@ -69,11 +73,18 @@ def _cases_of(item: Any) -> object:
     return replace(item, keywords=(None, None)) if isinstance(item, Lengths) else None
 
 
-def _restored(
+def restored(
     name: str, header: Plain, arrays: dict[str, Array]
 ) -> tuple[RecordedSide, RecordedSpace]:
     def fetch(reference: Plain) -> Array:
-        return arrays[reference[0]].reshape(reference[1])
+        name, shape, *form = reference
+        if not form:
+            return arrays[name].reshape(shape)
+        if 4 * math.prod(shape) > SIZE_LIMIT:
+            raise ValueError("an array is too large")
+        if form == [PACKED]:
+            return unpacked(arrays[name], shape)
+        return spread_out(arrays[name], shape, form[0])
 
     space = RecordedSpace([_input(each, fetch) for each in header["inputs"]], header["roomy"])
     answers = {}
@@ -93,6 +104,7 @@ def _restored(
     side.dtype = numpy_dtype(header["dtype"])
     side.precision = PRECISIONS[header["precision"]]
     side.unreadable = {tuple(path): kind for path, kind in header["unreadable"]}
+    side.most_values = header.get("most_values")
     return side, space
 
 

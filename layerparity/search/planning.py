@@ -50,7 +50,7 @@ def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
     low = {name: size for name, (size, _) in space.ranges.items()}
     high = {name: size for name, (_, size) in space.ranges.items()}
     middle = {name: (low[name] + high[name] + 1) // 2 for name in low}
-    modest, roomy = _one_longer(low, high), space.roomy_shape()
+    modest, roomy = one_longer(low, high), space.roomy_shape()
     seen: set[tuple[int, ...]] = set()
 
     def distinct(shapes: Iterable[Shape], is_thorough: bool = False) -> Iterator[Case]:
@@ -63,7 +63,7 @@ def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
     for name in sorted(low, key=lambda name: high[name] - low[name], reverse=True):
         lowest_sizes = range(low[name], high[name] + 1)[:RUN]
         yield from distinct(modest | {name: size} for size in lowest_sizes)
-    yield Case(_one_longer(roomy, high), 1.0, seed + 1, is_thorough=True)
+    yield Case(one_longer(roomy, high), 1.0, seed + 1, is_thorough=True)
     if space.is_scaled:
         for scale in SCALES[1:]:
             yield Case(roomy, scale, seed, is_thorough=scale <= LARGEST_THOROUGH_SCALE)
@@ -75,7 +75,7 @@ def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
         yield from distinct(modest | {name: n} for n in _special_sizes(low[name], high[name]))
         yield from distinct([low | {name: high[name]}])
     yield from distinct([middle, high])
-    yield from _random_cases(space, examples, seed)
+    yield from random_cases(space, examples, seed)
 
 
 def small_cases(space: Space, seed: int) -> Iterator[Case]:
@@ -95,11 +95,11 @@ def small_cases(space: Space, seed: int) -> Iterator[Case]:
         yield from (replace(roomy, scale=scale) for scale in DIAGNOSED_SCALES)
 
 
-def _one_longer(shape: Shape, high: Shape) -> Shape:
+def one_longer(shape: Shape, high: Shape) -> Shape:
     return {name: min(size + 1, high[name]) for name, size in shape.items()}
 
 
-def _random_cases(space: Space, count: int, seed: int) -> Iterator[Case]:
+def random_cases(space: Space, count: int, seed: int) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     for index in range(count):
         shape = {

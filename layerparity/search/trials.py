@@ -27,6 +27,10 @@ from parity_core.space import Case, Space
 log = logging.getLogger(__name__)
 
 
+class NoGradients(ValueError):
+    """Its cause is the model's error."""
+
+
 class Check(Enum):
     """In the order in which they run. Each runs only if those before it passed."""
 
@@ -45,6 +49,10 @@ class Options:
     gradients: bool = False
     training: bool = False
     output_axes: Order | None = None
+    # Whether large gradients are compared at evenly spread places only.
+    samples_gradients: bool = False
+    # Whether a pass lists the layers that hardly reach the output.
+    finds_hidden_layers: bool = True
 
 
 @dataclass(frozen=True)
@@ -166,7 +174,7 @@ class Trials:
         if any(item.isolated for item in self.space.lengths) and not case.earlier:
             yield from self._each_against_itself(arrays, outputs)
         if case.is_thorough and self.options.training:
-            self.statistics = self.statistics or StatisticsCheck(self.pair, self._first_arrays())
+            self.statistics = self.statistics or StatisticsCheck(self.pair, self._first(arrays))
             yield Check.STATISTICS, self.statistics.gaps(arrays)
         if case.is_thorough and self.options.gradients:
             yield Check.GRADIENTS, self._gradient_gaps(arrays, outputs[0])
@@ -193,11 +201,13 @@ class Trials:
 
     def _gradient_gaps(self, arrays: Arrays, expected: Outputs) -> list[Gap]:
         try:
-            self.gradients = self.gradients or GradientCheck(self.pair, self._first_arrays())
+            self.gradients = self.gradients or GradientCheck(
+                self.pair, self._first(arrays), self.options.samples_gradients
+            )
             real = self.framing.real(arrays, expected, strictly=True) if self.framing else {}
             return self.gradients.gaps(arrays, real)
         except ModelError as error:
-            raise ValueError(f"a side cannot take gradients ({error}); leave them out") from error
+            raise NoGradients(f"a side cannot take gradients ({error}); leave them out") from error
 
     def _shared_defects(self, case: Case, arrays: Arrays, outputs: Outputs) -> Iterator[str]:
         """The two sides agree here, so whatever is wrong with the reference is wrong with both."""
@@ -213,6 +223,7 @@ class Trials:
                 "Lengths(isolated=True) makes that a failure."
             )
 
-    def _first_arrays(self) -> Arrays:
+    def _first(self, arrays: Arrays) -> Arrays:
+        """Those on which the weights are paired, unless that case was spared the costly checks."""
         assert self.settled_on is not None
-        return self.space.arrays(self.settled_on)
+        return self.space.arrays(self.settled_on) if self.settled_on.is_thorough else arrays

@@ -20,7 +20,13 @@ _REMEDY = "Rewrite these, or supply rules of your own; see docs/translation.md."
 
 
 class Draft:
-    def __init__(self, module: Any, space: Space, rules: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(
+        self,
+        module: Any,
+        space: Space,
+        rules: Mapping[str, Callable[..., Any]],
+        training: bool = True,
+    ) -> None:
         self.importer, inlined = Importer(module, space, rules), list[Module]()
         while True:
             self.program = self.importer.program(inlined)

@@ -1,32 +1,38 @@
 """`translate`: write a translation, check what was written, and only then give it its name."""
 
+import gc
 import inspect
 import runpy
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from layerparity.recording.file import record
+from layerparity.recording import file
 from layerparity.report import Report
-from layerparity.search.planning import DEFAULT_EXAMPLES
-from layerparity.translation.draft import Draft, refusal
+from layerparity.translation.draft import Draft
 from layerparity.translation.folder import (
     ABOUT_THE_TEST,
     RECORDING,
     SOURCE,
+    TABLES,
     TEST,
     WEIGHTS,
+    place_for_a_draft,
     require_apart,
     written_if_equal,
 )
-from layerparity.translation.verifying import verified
+from layerparity.translation.plans import is_large
+from layerparity.translation.verifying import Verification
 from layerparity.translation.writers.keras import formatted
+from layerparity.views.progress import stage_progress
 from parity_core.backends.exported.keras_file import archive_of
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
@@ -40,17 +46,25 @@ from weight_transfer.staging import write_errors_named
 TEST_SOURCE = f'''"""{ABOUT_THE_TEST}"""
 
 import runpy
+import sys
 from pathlib import Path
 
-from layerparity import assert_parity
+from layerparity import assert_translation
 
 HERE = Path(__file__).parent
 
 
+def pytest_generate_tests():
+    """Give up the module's name, so that pytest can collect other ports' tests too."""
+    sys.modules.pop(__name__, None)
+
+
 def test_the_port_matches_the_original():
     model = runpy.run_path(str(HERE / "model.py"))["load"]()
-    assert_parity(HERE / "{RECORDING}", model)
+    assert_translation(HERE / "{RECORDING}", model)
 '''
+# What a report calls the folder of a draft that is not kept.
+DROPPED = "<draft>"
 
 
 def translate(
@@ -58,15 +72,20 @@ def translate(
     *inputs: Any,
     to: str | Path,
     force: bool = False,
+    training: bool = True,
+    keep_draft: bool = False,
     rules: Mapping[Any, Callable[..., str]] | None = None,
     samples: Sequence[Any] = (),
-    examples: int = DEFAULT_EXAMPLES,
+    examples: int | None = None,
     seed: int = 0,
 ) -> Report:
     """Write the Keras port of a torch module into the folder `to`, if a check finds it equal.
 
     The report is printed and returned. `rules` gives Keras code for torch functions that have none.
-    What cannot be translated raises `TranslationError`. The other options are those of `check`.
+    What cannot be translated raises `TranslationError`. With `training=False`, training is not
+    checked, and the port raises when it trains. With `keep_draft`, a port that is not equal is kept
+    beside `to`, under a name that ends in ".draft". The other options are those of `check`, but a
+    large model gets random cases only if `examples` asks for them.
 
     >>> import torch
     >>> from layerparity import Input, translate
@@ -77,15 +96,16 @@ def translate(
     True
     """
     folder = Path(to).expanduser().absolute()
+    kept_at = place_for_a_draft(folder) if keep_draft else None
     options: dict[str, Any] = {
+        "training": training,
         "rules": rules,
         "samples": samples,
         "examples": examples,
         "seed": seed,
     }
-    return written_if_equal(
-        folder, force, partial(write_checked, module, inputs, folder, **options)
-    )
+    write = partial(write_checked, module, inputs, folder, kept_at, **options)
+    return written_if_equal(folder, force, write, kept_at)
 
 
 @exclusive
@@ -93,35 +113,86 @@ def write_checked(
     module: Any,
     inputs: Sequence[Any],
     folder: Path,
+    kept_at: Path | None,
     draft_folder: Path,
+    training: bool = True,
     rules: Mapping[Any, Callable[..., str]] | None = None,
     samples: Sequence[Any] = (),
-    examples: int = DEFAULT_EXAMPLES,
+    examples: int | None = None,
     seed: int = 0,
 ) -> Report:
-    """Write the files that are meant for `folder` into `draft_folder`, and check them there."""
+    """Write the files that are meant for `folder` into `draft_folder`, and check them there.
+    `kept_at` is where they will go if they are not equal."""
     _require_translatable(module, inputs)
     require_apart(folder, _sources_of(module))
-    inputs = tuple(map(_as_the_original_takes_it, inputs))
+    space = Space(tuple(map(_as_the_original_takes_it, inputs)), is_compact=True)
     named = {
         key if isinstance(key, str) else name_of(key)[0]: rule
         for key, rule in (rules or {}).items()
     }
-    options: dict[str, Any] = {"examples": examples, "seed": seed}
-    with _in_inference(module), _without_warnings(), generators_kept(), write_errors_named(folder):
-        draft = Draft(module, Space(inputs), named)
-        (draft_folder / SOURCE).write_text(formatted(draft.source), encoding="utf-8")
-        with zipfile.ZipFile(archive_of(draft.model)) as archive:
-            archive.extract(WEIGHTS, draft_folder)
-        port = runpy.run_path(str(draft_folder / SOURCE))["load"]()
-        report = verified(draft, module, port, inputs, [*samples], options)
+    with (
+        _in_inference(module),
+        _without_warnings(),
+        generators_kept(),
+        write_errors_named(folder),
+        stage_progress() as stage,
+    ):
+        stage("translating the model")
+        draft = Draft(module, space, named, training=training)
+        stage("writing the port and loading it")
+        _write(draft, draft_folder)
+        outside, held = list(draft.importer.outside), dict(draft.importer.held)
+        del draft
+        if is_large(space, module):
+            gc.collect()  # The draft's model holds a copy of the weights, and refers to itself.
+        port = _loaded(draft_folder, is_held=bool(held) and training)
+        verification = Verification(module, port, space, outside, held, seed, stage)
+        report = verification.report(samples, examples, training)
         if report.ok:
-            record(module, *inputs, to=draft_folder / RECORDING, samples=samples, **options)
+            file.write(verification.recording, draft_folder / RECORDING)
             (draft_folder / TEST).write_text(TEST_SOURCE, encoding="utf-8")
+    if not report.ok:
+        report = _pointing_to(kept_at, draft_folder, report)
     print(report, flush=True)
-    if report.verdict == "different" and draft.program.suspects:
-        raise refusal(draft.program.suspects)
     return report
+
+
+def _write(draft: Draft, folder: Path) -> None:
+    (folder / SOURCE).write_text(formatted(draft.source), encoding="utf-8")
+    if tables := getattr(draft, "tables", {}):
+        np.savez(folder / TABLES, **tables)
+    with zipfile.ZipFile(archive_of(draft.model)) as archive:
+        archive.extract(WEIGHTS, folder)
+
+
+def _loaded(folder: Path, is_held: bool) -> Any:
+    """A user may delete the refusal to train, so what is then left must have been checked."""
+    load = runpy.run_path(str(folder / SOURCE))["load"]
+    if is_held:
+        load.__globals__["refuse_training"] = lambda *arguments: None
+    return load()
+
+
+def _pointing_to(kept_at: Path | None, draft_folder: Path, report: Report) -> Report:
+    note = (
+        f"The draft is kept in {kept_at}. It is not equal to the original."
+        if kept_at
+        else "To keep the draft and look into it, pass keep_draft=True or --keep-draft."
+    )
+    report = _renamed(report, str(draft_folder), str(kept_at or DROPPED))
+    return replace(report, notes=[*report.notes, note])
+
+
+def _renamed(value: Any, old: str, new: str) -> Any:
+    """In every text within it."""
+    if isinstance(value, str):
+        return value.replace(old, new)
+    if isinstance(value, list):
+        return [_renamed(item, old, new) for item in value]
+    if is_dataclass(value) and not isinstance(value, type):
+        names = [each.name for each in fields(value) if each.init]
+        return replace(value, **{n: _renamed(getattr(value, n), old, new) for n in names})
+    return value
 
 
 def _require_translatable(module: Any, inputs: Sequence[Any]) -> None:

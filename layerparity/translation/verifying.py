@@ -1,96 +1,216 @@
-"""The whole check of a translation: in inference, in training, and under tf.function."""
+"""The whole check of a translation: in inference, under tf.function and in training.
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+Each stage leaves its part of the recording, from the runs that it has made anyway.
+"""
+
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import tensorflow as tf
-
-from layerparity.checking import check
+from layerparity.checking import check, concluded, searched
+from layerparity.checks.dropout import FixedDropout
+from layerparity.checks.outputs import output_gaps
+from layerparity.recording.from_a_check import MakerAfterACheck
+from layerparity.recording.making import Contents
 from layerparity.report import Report
-from layerparity.translation.draft import Draft
-from layerparity.views.text import short_source
+from layerparity.search.planning import random_cases
+from layerparity.search.tokens import token_cases
+from layerparity.search.trials import NoGradients, Options, Outcome, Trials
+from layerparity.translation import learning, plans
+from layerparity.translation.graphs import by_position, graph_of
 from parity_core.arrays import Arrays
+from parity_core.backends import side_for
 from parity_core.backends.pytorch.exporting import held_in_inference
-from parity_core.errors import summary_of
-from parity_core.inputs import Input
+from parity_core.errors import ModelError, summary_of
+from parity_core.gaps import worst
+from parity_core.memory import Memory
+from parity_core.pair import Pair
 from parity_core.space import Space
+from parity_core.undoing import undone_by
+
+# In bytes. With the header and the sizes of the gradients, a recording stays under 5 MB.
+ROOM_IN_INFERENCE, ROOM_IN_TRAINING = 3_400_000, 900_000
+_WITHOUT_TRAINING = (
+    "The port is equal in inference. For one that does not train, pass training=False or "
+    "--inference-only."
+)
 
 
-def verified(
-    draft: Draft,
-    module: Any,
-    port: Any,
-    inputs: Sequence[Any],
-    samples: list[Any],
-    options: dict[str, Any],
-) -> Report:
-    importer = draft.importer
-    samples = [*samples, *map(tuple, importer.outside)]
-    report = check(module, port, *inputs, samples=samples, **options)
-    if not report.ok:
+@dataclass
+class Verification:
+    """`outside` are the importer's further inputs, and `held` the modules that it cannot train,
+    each with the reason. `stage` is told what is being done."""
+
+    module: Any
+    port: Any
+    space: Space
+    outside: Sequence[Arrays]
+    held: Mapping[Any, str]
+    seed: int
+    stage: Callable[[str], None]
+    # It is whole once the port has been found equal.
+    recording: Contents = field(default_factory=Contents)
+
+    def __post_init__(self) -> None:
+        self._is_lean = plans.is_large(self.space, self.module)
+        self._notes: list[str] = []
+
+    def report(self, samples: Sequence[Any], examples: int | None, training: bool) -> Report:
+        report = self._in_inference([*samples, *map(tuple, self.outside)], examples)
+        if report.ok and training:
+            trained = self._in_training()
+            if not trained.ok:
+                return replace(trained, notes=[*trained.notes, _WITHOUT_TRAINING])
+            report = replace(
+                report,
+                cases=report.cases + trained.cases,
+                resolution=max(report.resolution or 0.0, trained.resolution or 0.0),
+                tried=[*report.tried, *trained.tried],
+                notes=[*report.notes, *trained.notes],
+            )
+        if not report.ok:
+            return report
+        notes = [*report.notes, *self._notes, *self._why_it_does_not_train(training)]
+        return replace(report, notes=list(dict.fromkeys(notes)))
+
+    def _in_inference(self, samples: Sequence[Any], examples: int | None) -> Report:
+        self.stage("checking in inference")
+        with self._trials(Options()) as trials:
+            cases = plans.in_inference(self.space, samples, examples, self.seed, self._is_lean)
+            tokens = token_cases(trials.pair.sides, self.space, self.seed)
+            outcomes = searched(trials, cases, tokens)
+            if not (report := concluded(trials, outcomes, self.seed)).ok:
+                return report
+            self.stage("checking under tf.function")
+            in_a_graph = _for_the_graph(outcomes)
+            if (failure := self._in_a_graph(trials, in_a_graph)) is None:
+                self._record(trials, outcomes, in_a_graph)
+            elif failure.verdict == "different":
+                return replace(
+                    failure, notes=["The port agrees eagerly, but not under tf.function."]
+                )
+            else:
+                self._notes.append(f"The port runs only eagerly: {failure.finding}")
+                self._record(trials, outcomes, [])
+        if self._is_lean:
+            self._notes.append(
+                "The model is large, so it got fewer cases than a check plans. examples= adds "
+                "random ones."
+            )
         return report
-    with ExitStack() as undo:
-        for held in importer.held:
-            undo.enter_context(held_in_inference(held))
-        trained = check(
-            module, port, *inputs, gradients=True, training=True, examples=0, seed=options["seed"]
-        )
-    if not trained.ok:
-        return trained
-    in_graph = _in_a_graph(module, port, inputs, [importer.example, *importer.outside])
-    if in_graph.verdict == "different":
-        return replace(in_graph, notes=["The port agrees eagerly, but not under tf.function."])
-    paths = {each: path for path, each in module.named_modules()}
-    notes = [
-        *([] if in_graph.ok else [f"The port runs only eagerly: {in_graph.finding}"]),
-        *(
-            f"{paths.get(each) or 'The model'} {why}. That is left out."
-            for each, why in importer.held.items()
-        ),
-        *(
-            f"The port never takes the random branch at {short_source(line)}."
-            for line in importer.random_branches
-        ),
-        *(
-            f"Above some size, {short_source(step.line)} takes another path. "
-            "The port refuses such sizes."
-            for step in draft.program.limits
-        ),
-    ]
-    return replace(
-        report,
-        cases=report.cases + trained.cases,
-        resolution=max(report.resolution or 0.0, trained.resolution or 0.0),
-        tried=[*report.tried, *trained.tried],
-        notes=list(dict.fromkeys([*report.notes, *trained.notes, *notes])),
-    )
+
+    def _in_a_graph(self, trials: Trials, outcomes: Sequence[Outcome]) -> Report | None:
+        """None if it agrees."""
+        samples = [self.space.arrays(outcome.case) for outcome in outcomes]
+        try:
+            graph = graph_of(self.port, self.space, samples)
+        except Exception as error:  # TensorFlow has its own kinds.
+            return Report("could not run", finding=summary_of(error))
+        side = side_for(graph)
+        side.convention.skipped = trials.pair.port.convention.skipped
+        pair = Pair(trials.pair.reference, side)
+        with undone_by(side.close), suppress(ModelError):
+            if all(worst(output_gaps(pair, x, framing=trials.framing)).ok for x in samples):
+                return None
+        original = by_position(self.module, self.space)
+        report = check(original, graph, samples=list(map(tuple, samples)), exact_inputs=True)
+        return None if report.ok else report
+
+    def _record(
+        self, trials: Trials, outcomes: list[Outcome], in_a_graph: Sequence[Outcome]
+    ) -> None:
+        self.stage("recording the original")
+        maker = MakerAfterACheck(trials, self.recording, ROOM_IN_INFERENCE, self._is_lean)
+        at_random = {case.key for case in random_cases(self.space, len(outcomes), self.seed)}
+        first, *rest = (each for each in outcomes if each.gaps or each.errors)
+        optional = [each for each in rest if each.case.key in at_random]
+        maker.add_all([first, *(each for each in rest if each.case.key not in at_random)], optional)
+        positions = {key: position for position, key in enumerate(maker.entries)}
+        keys = [each.case.key for each in in_a_graph]
+        self.recording.header = maker.header(self.seed) | {
+            "translation": {"in_a_graph": [positions[key] for key in keys if key in positions]}
+        }
+        if maker.most_values:
+            self._notes.append(
+                f"To stay small, the recording holds {maker.most_values:,} evenly spread values of "
+                "each larger output."
+            )
+        if maker.left_out:
+            self._notes.append(f"To stay small, the recording lacks {maker.left_out} of the cases.")
+
+    def _in_training(self) -> Report:
+        self.stage("checking in training")
+        options = Options(True, True, samples_gradients=self._is_lean, finds_hidden_layers=False)
+        cases = plans.in_training(self.space, self.outside, self.seed, self._is_lean)
+        with ExitStack() as undo:
+            for held in self.held:
+                undo.enter_context(held_in_inference(held))
+            trials = undo.enter_context(self._trials(options))
+            # The one thorough case of a large model may be too small for its norms.
+            spare = (replace(x, is_thorough=True) for x in cases[:1] if not trials.statistics)
+            try:
+                outcomes = searched(trials, cases, spare if self._is_lean else ())
+            except NoGradients as error:
+                finding = f"a side cannot take gradients ({error.__cause__})"
+                return Report("could not run", finding=finding, cause="unknown")
+            outcomes = [each for each in outcomes if not _is_beyond_the_original(trials, each)]
+            report = concluded(trials, outcomes, self.seed)
+            if report.ok and not self.held:
+                self._record_training(trials, outcomes)
+        return report
+
+    def _record_training(self, trials: Trials, outcomes: Sequence[Outcome]) -> None:
+        self.stage("recording a training step")
+        pair, first = trials.pair, next(each for each in outcomes if each.gaps)
+        maker = MakerAfterACheck(trials, self.recording, ROOM_IN_TRAINING, self._is_lean)
+        maker.add_all([first])
+        # What the check had to allow a typical gradient, it may need on another processor too.
+        of_weights = (g for each in outcomes for g in each.gaps if g not in each.of_outputs)
+        shares = [gap.resolution for gap in of_weights if gap.is_overall and gap.resolution]
+        self.recording.header["translation"]["training"] = {
+            "cases": list(maker.entries.values()),
+            "most_values": maker.most_values,
+            "dropout": [
+                [h.keeps, h.counts_draws] for h in pair.hooks if isinstance(h, FixedDropout)
+            ],
+            "sizes": learning.sizes_of(pair.port, self.space.arrays(first.case), pair.mode()),
+            "share": max(learning.LEAST_SHARE, statistics.median(shares or [0.0])),
+        }
+
+    def _why_it_does_not_train(self, training: bool) -> Iterator[str]:
+        if not training:
+            yield "Training was not checked, so the port raises when it trains."
+            return
+        paths = {each: path for path, each in self.module.named_modules()}
+        for each, why in self.held.items():
+            yield f"The port raises when it trains, since {paths.get(each) or 'the model'} {why}."
+        if self.held:
+            yield (
+                "To train with that left in inference mode, as it was checked, delete the call of "
+                "refuse_training in model.py."
+            )
+
+    @contextmanager
+    def _trials(self, options: Options) -> Iterator[Trials]:
+        with ExitStack() as undo:
+            sides = []
+            for model, each in zip((self.module, self.port), self.space.conventions(), strict=True):
+                sides.append(side := side_for(model, each, options.training or None))
+                undo.enter_context(undone_by(side.close))
+                side.memory = Memory()
+            yield Trials(Pair(sides[0], sides[1]), self.space, options)
 
 
-def _in_a_graph(module: Any, port: Any, inputs: Sequence[Any], samples: list[Arrays]) -> Report:
-    """Under tf.function, with each size unknown that the inputs leave free."""
-    space = Space(inputs)
-    keywords = space.conventions()[0].keywords or [None] * len(inputs)
-    signature = []
-    for item, array in zip(inputs, samples[0], strict=True):
-        ranges = item.axes.values() if isinstance(item, Input) else [(0, 1)] * array.ndim
-        shape = [low if low == high else None for low, high in ranges]
-        signature.append(tf.TensorSpec(shape, array.dtype))
-
-    try:
-        graph = tf.function(
-            lambda *given: _called(port, keywords, *given), autograph=False
-        ).get_concrete_function(*signature)
-    except Exception as error:  # TensorFlow has its own kinds.
-        return Report("could not run", finding=summary_of(error))
-
-    def original(*given: Any) -> Any:
-        return _called(module, keywords, *given)
-
-    return check(original, graph, samples=list(map(tuple, samples)), exact_inputs=True)
+def _for_the_graph(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The first case that ran, the smallest, and each sample, since those take each branch."""
+    ran = [each for each in outcomes if each.gaps and not each.case.earlier]
+    smallest = min(ran, key=lambda each: each.case.size)
+    return [x for x in ran if x is ran[0] or x is smallest or x.case.sample is not None]
 
 
-def _called(model: Any, keywords: Sequence[str | None], *given: Any) -> Any:
-    named = {name: x for name, x in zip(keywords, given, strict=True) if name}
-    return model(*(x for name, x in zip(keywords, given, strict=True) if not name), **named)
+def _is_beyond_the_original(trials: Trials, outcome: Outcome) -> bool:
+    """Outside the declared sizes, it may well take in inference what it refuses in training."""
+    is_refused = trials.pair.reference in outcome.errors
+    return is_refused and not plans.is_within(trials.space, outcome.case)

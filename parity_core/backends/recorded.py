@@ -1,6 +1,5 @@
 """A model's stored answers as a side. It knows nothing of any other input."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from parity_core.arrays import Array, Arrays
 from parity_core.errors import ModelError, Unsupported
 from parity_core.graph.nodes import Graph
 from parity_core.layers import Layer
+from parity_core.memory import key_of
 from parity_core.noise import KnownNoise
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
 
@@ -21,20 +21,22 @@ class Answer:
     graph: Callable[[], Graph] | None = None
 
 
-def key_of(arrays: Arrays, earlier: Sequence[Arrays] = ()) -> bytes:
-    digest = hashlib.sha256()
-    for array in (each for call in (*earlier, arrays) for each in call):
-        digest.update(repr(array.shape).encode() + array.tobytes())
-    return digest.digest()
-
-
 class RecordedSide(Side):
     def __init__(self, name: str, answers: Mapping[bytes, Answer], layers: list[Layer]) -> None:
         super().__init__(Convention())
         self._name, self._answers, self._layers = name, answers, layers
         self.parameter_names: list[str] = []
+        # The most values that it holds of any one output, if it has left some out.
+        self.most_values: int | None = None
         if any(answer.graph for answer in answers.values()):
             self.capabilities = frozenset({Capability.TRACE})
+
+    def impose_on(self, sides: Sequence[Side]) -> None:
+        """Have them keep of each output what this one holds of it."""
+        for side in sides if self.most_values else ():
+            if isinstance(side, RecordedSide) and side.most_values != self.most_values:
+                raise ValueError("the two recordings hold different parts of their outputs")
+            side.convention.most_values = self.most_values
 
     def usage(self) -> str:
         return f"{self._name}(its own cases)"

@@ -73,7 +73,9 @@ class PyTorch(Framework):
 
     def with_values(self, tensor: Any, array: Array) -> Any:
         changed = tensor.clone()
-        changed.data.copy_(self.to_tensor(array))
+        is_shareable = array.dtype == np.float32 and array.flags.writeable
+        is_shareable = is_shareable and min(array.strides, default=0) >= 0
+        changed.data.copy_(torch.from_numpy(array) if is_shareable else self.to_tensor(array))
         return changed
 
     def is_view(self, result: Any, operands: Tensors) -> bool:
