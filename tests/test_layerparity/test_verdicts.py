@@ -191,6 +191,34 @@ def test_tf32_is_off_in_a_check_and_left_as_found():
         backends.cuda.matmul.fp32_precision = backends.mkldnn.matmul.fp32_precision = "none"
 
 
+def test_a_model_may_use_cudnns_older_switch_on_a_gpu():
+    program = """
+import torch, layerparity
+cudnn, x = torch.backends.cudnn, layerparity.Input(n=2, f=3)
+torch.cuda.is_initialized, torch.cuda.get_rng_state_all = lambda: True, list
+
+def state():
+    cudnn.fp32_precision = "ieee"
+    following = cudnn.conv.fp32_precision
+    cudnn.fp32_precision = "none"
+    return following, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision, cudnn.allow_tf32
+
+def flagged(x):
+    with cudnn.flags(enabled=False):
+        x = x.tanh()
+    return x + (cudnn.conv.fp32_precision == "tf32")
+
+before = state()
+layerparity.assert_parity(torch.tanh, torch.tanh, x)
+assert state() == before
+for port in (flagged, lambda x: x.tanh() + cudnn.allow_tf32):
+    layerparity.assert_parity(torch.tanh, port, x)
+    assert state()[1:] == before[1:]
+"""
+    result = python("-c", program)
+    assert result.returncode == 0, result.stderr
+
+
 def test_another_keras_backend_is_refused_only_where_a_side_uses_keras():
     program = """
 import keras, torch, layerparity

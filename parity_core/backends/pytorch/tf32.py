@@ -4,13 +4,13 @@ torch has two sets of switches for this. Reading an older one raises if a newer 
 and a newer one that has been set no longer follows its parent. So only what is on is touched.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
 
-from parity_core.undoing import undone_by
+from parity_core.undoing import replaced, undone_by
 
 
 @contextmanager
@@ -36,7 +36,35 @@ def without_tf32() -> Iterator[None]:
                 torch.set_float32_matmul_precision("highest")
         switch_off(backends.cuda.matmul, backends.mkldnn.matmul)
         if torch.cuda.is_initialized():  # cuDNN's are on by default, and follow their parent.
+            with suppress(RuntimeError):
+                if backends.cudnn.allow_tf32:
+                    undo.enter_context(_older_cudnn_switch_off_once_read())
             later(setattr, backends.cudnn, "fp32_precision", backends.cudnn.fp32_precision)
             backends.cudnn.fp32_precision = "ieee"
             switch_off(backends.cudnn.conv, backends.cudnn.rnn)
+        yield
+
+
+@contextmanager
+def _older_cudnn_switch_off_once_read() -> Iterator[None]:
+    """A model may read it, as `cudnn.flags()` does. Setting it sets the newer ones for good, so
+    that waits until one does."""
+    switch = vars(type(torch.backends.cudnn))["allow_tf32"]
+    was_read = False
+
+    def agreeing(read: Callable[[], bool]) -> Callable[[], bool]:
+        def read_off() -> bool:
+            nonlocal was_read
+            if not was_read:
+                was_read = True
+                switch.setter(False)
+            return read()
+
+        return read_off
+
+    with (
+        undone_by(lambda: was_read and switch.setter(True)),
+        replaced(switch, "getter", agreeing),
+        replaced(torch._C, "_get_cudnn_allow_tf32", agreeing),
+    ):
         yield
