@@ -33,11 +33,14 @@ def steps_of(name: str, call: Call, interception: Interception) -> Steps | None:
         named = call.named()
         if interception.is_detailed or named["dropout_p"]:
             return partial(_attention, **named)
-    if name in RECURRENT and not call.kwargs:
-        is_packed = isinstance(call.args[1], Tensor) and not call.args[1].is_floating_point()
-        if call.args[4 + is_packed] > 1:
-            return partial(_layer_by_layer, call.function, call.args, is_packed)
+    if name in RECURRENT and not call.kwargs and call.args[4 + is_packed(call.args)] > 1:
+        return partial(_layer_by_layer, call.function, call.args, is_packed(call.args))
     return None
+
+
+def is_packed(args: Any) -> bool:
+    """Whether a recurrent function is given batch sizes, which move its other arguments on."""
+    return isinstance(args[1], Tensor) and not args[1].is_floating_point()
 
 
 def _dropout(name: str, call: Call, interception: Interception) -> Steps | None:

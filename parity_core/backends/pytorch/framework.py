@@ -25,6 +25,7 @@ from parity_core.backends.framework import (
 )
 from parity_core.backends.interception import Interception
 from parity_core.backends.pytorch import layers, operations
+from parity_core.backends.pytorch.cudnn import recurrence_differentiable
 from parity_core.backends.pytorch.modes import each_module_call, gradients_set, in_mode
 from parity_core.backends.pytorch.tf32 import without_tf32
 from parity_core.backends.pytorch.training import in_training, switches_itself
@@ -251,7 +252,8 @@ class PyTorch(Framework):
     def gradients(self, forward: Forward, rounding: Rounding | None) -> list[Array | None]:
         # Autograd goes back through the very casts that the rounding has made.
         with gradients_set(True), self.each_layer_call(_with_plain_strides, lambda layer: None):
-            terms, sources = forward()
+            with recurrence_differentiable():
+                terms, sources = forward()
             loss: Any = sum((y * self.to_tensor(weights, y)).sum() for y, weights in terms)
             if not (sources and getattr(loss, "requires_grad", False)):
                 return [None] * len(sources)

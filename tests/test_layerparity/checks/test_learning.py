@@ -157,3 +157,24 @@ def test_a_batch_of_one_through_a_batch_norm_and_a_transposition():
 
     image = Input(batch=1, channels=3, height=2, width=2)
     assert check(lambda x: norm(x).flatten(2).mT, frames, image, gradients=True, examples=0)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_cudnn_is_asked_for_gradients_in_training_mode_with_no_dropout(monkeypatch, is_packed):
+    lstm, modes = nn.LSTM(3, 4, 2, dropout=0.5, batch_first=True).eval(), set()
+
+    def noting(*args):
+        if torch.is_grad_enabled() and args[4 + is_packed] == 2:
+            modes.add(args[5 + is_packed : 7 + is_packed])
+        return torch.lstm(*args)
+
+    def model(x):
+        if is_packed:
+            return lstm(nn.utils.rnn.pack_sequence(list(x)))[0].data
+        return lstm(x)[0]
+
+    monkeypatch.setitem(vars(torch._VF), "lstm", noting)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.backends.cudnn, "is_acceptable", lambda x: True)
+    assert_parity(model, model, normal(2, 5, 3), gradients=True)
+    assert modes == {(0.0, True)} and not lstm.training and torch._VF.lstm is noting
