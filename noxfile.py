@@ -195,3 +195,9 @@ def oldest(session: nox.Session) -> None:
     declared = [*project["dependencies"], *extras["hub"], *extras["onnx"]]
     session.install("-e", ".[test]", *(each.replace(">=", "==") for each in declared))
     session.run(*PYTEST, *session.posargs)
+
+
+@session_in_shared
+def gpu(session: nox.Session) -> None:
+    """Run the torch twin and the checker on a CUDA device, without TensorFlow."""
+    run(session, *PYTEST, "--noconftest", "tests/upstream/test_gpu.py", *session.posargs)
