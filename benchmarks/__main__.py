@@ -11,6 +11,7 @@ PARTS = (
     "large_pairs",
     "files",
     "translation",
+    "real_size",
     "long_audio",
     "commands",
     "long_search",

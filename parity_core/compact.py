@@ -34,19 +34,18 @@ def repeating(array: Array, rng: np.random.Generator) -> Array:
 
 
 def packed(array: Array) -> Array:
-    """The bytes of any float32 array, without loss. They are few if it is repeating."""
-    stretches = np.resize(array, (math.ceil(array.size / PERIOD), PERIOD)).view(np.uint32)
+    """The bytes of any array, without loss. They are few if it is repeating, or a mask."""
+    stretches = np.resize(array, (math.ceil(array.size / PERIOD), PERIOD)).view(np.uint8)
     stretches[1:] ^= stretches[0]
     return np.frombuffer(zlib.compress(stretches.tobytes()), np.uint8)
 
 
-def unpacked(data: Array, shape: Sequence[int]) -> Array:
-    size = math.prod(shape)
-    most = 4 * PERIOD * math.ceil(size / PERIOD)
-    inflated = bytearray(zlib.decompressobj().decompress(data.tobytes(), most))
-    stretches = np.frombuffer(inflated, np.uint32).reshape(-1, PERIOD)
+def unpacked(data: Array, shape: Sequence[int], dtype: str) -> Array:
+    size, width = math.prod(shape), PERIOD * np.dtype(dtype).itemsize
+    inflated = zlib.decompressobj().decompress(data.tobytes(), width * (size // PERIOD + 1))
+    stretches = np.frombuffer(bytearray(inflated), np.uint8).reshape(-1, width)
     stretches[1:] ^= stretches[0]
-    return stretches.reshape(-1)[:size].view(np.float32).reshape(shape)
+    return stretches.reshape(-1).view(dtype)[:size].reshape(shape)
 
 
 def step_across(shape: Sequence[int], least: int) -> int:

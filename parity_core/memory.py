@@ -4,8 +4,10 @@ Only runs that are the same each time are kept. Whether a side repeats itself at
 run that is marked as fresh.
 """
 
+import ctypes
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays
@@ -61,3 +63,9 @@ def _kind_of(rounding: Rounding | None) -> Hashable | None:
         return rounding.run_number, rounding.precision
     is_known = rounding is None or type(rounding) in (Rounding, Upcast, ExactKernels)
     return type(rounding).__name__ if is_known else None
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what one framework has freed where the other's threads cannot use it."""
+    with suppress(OSError, AttributeError, TypeError):  # Other systems have no such call.
+        ctypes.CDLL(None).malloc_trim(0)

@@ -26,8 +26,10 @@ class FixedDropout(Hook):
 
     is_repeatable = True
 
-    def __init__(self, keeps: bool, counts_draws: bool) -> None:
+    def __init__(self, keeps: bool, counts_draws: bool, has_wide_masks: bool = True) -> None:
         self.keeps, self.counts_draws = keeps, counts_draws
+        # Whether one random number of some mask may decide on several values.
+        self.has_wide_masks = has_wide_masks
 
     def dropout(self, dropout: Dropout) -> HeldDropout:
         rate, draws = dropout.rate, max(dropout.draws, 1)
@@ -73,4 +75,5 @@ def fixed_dropout(sides: Sequence[Side], arrays: Arrays, has_lengths: bool) -> l
     if not (watch.sites or watch.draws) and any(side.has_stand_in for side in sides):
         return []  # Any hook would keep the compiled code from running.
     # A packed batch has fewer values than a padded one, so with lengths their number is free.
-    return [FixedDropout(keeps=watch.draws_masks, counts_draws=not has_lengths)]
+    is_shared = any(dropout.draws < dropout.size for dropout, _, _ in watch.sites)
+    return [FixedDropout(watch.draws_masks, not has_lengths, watch.draws_masks or is_shared)]

@@ -25,6 +25,7 @@ from parity_core.arrays import Array, Arrays, Outputs, generator_for, is_float, 
 from parity_core.compact import step_across
 from parity_core.gaps import Gap
 from parity_core.layers.matching import same_values
+from parity_core.memory import release_freed_memory
 from parity_core.noise import MARGIN
 from parity_core.pair import Pair
 from parity_core.rounding import Perturbed, perturbed
@@ -143,8 +144,8 @@ class GradientCheck:
                     f"the {pair.role_of(side)} has no gradients; pass a module, a layer, or a "
                     "function from tensors to tensors"
                 )
-        self.pair = pair
-        found = [side.gradients(arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
+        self.pair, self._is_short_of_memory = pair, may_sample
+        found = [self._of(side, arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
         ours, theirs = (filled_tensors(side, pair.precision.arithmetic) for side in pair.sides)
         gradients = {tensor: _gradient_of(tensor, found[0]) for tensor in ours}
         gradients |= {tensor: _gradient_of(tensor, found[1]) for tensor in theirs}
@@ -158,7 +159,7 @@ class GradientCheck:
     def gaps(self, arrays: Arrays, real: Outputs) -> list[Gap]:
         def view(side: Side, given: Arrays, mode: Mode, loss_factor: float = 1) -> Outputs:
             cotangent = random_cotangent(real, mode)
-            found = side.gradients(given, lambda name, y: cotangent(name, y) * loss_factor, mode)
+            found = self._of(side, given, lambda name, y: cotangent(name, y) * loss_factor, mode)
             return self.by_layer(side, given, found)
 
         (first, known), self._first = self._first, ((), [])
@@ -171,6 +172,11 @@ class GradientCheck:
         for name in sorted(excused):
             log.info("The %s is excused, since it cancels to 0 on both sides.", name)
         return [Gap(gap.output) if gap.output in excused else gap for gap in gaps]
+
+    def _of(self, side: Side, arrays: Arrays, cotangent: Cotangent, mode: Mode) -> Gradients:
+        if self._is_short_of_memory:
+            release_freed_memory()
+        return side.gradients(arrays, cotangent, mode)
 
     def by_layer(self, side: Side, arrays: Arrays, found: Gradients) -> Outputs:
         """One vector a layer, so that a bias whose true gradient is 0 has a fair scale."""

@@ -58,7 +58,9 @@ class StatisticsCheck:
             tensors = [tensor for tensor in every if not tensor.weight.is_trainable]
             untrained.append(tensors)
             after |= _after_a_step(side, tensors, arrays, pair.mode())
-            evidence |= _after_a_biased_step(side, tensors, arrays, pair.mode())
+            if any(tensor.layer.stores_unbiased_variance for tensor in tensors):
+                evidence |= _after_a_biased_step(side, tensors, arrays, pair.mode())
+        evidence = after | evidence
         statistics = {tensor for tensor in after if _is_statistic(tensor, after[tensor])}
         self.matches = _matches(untrained[0], untrained[1], statistics, evidence)
 
@@ -123,7 +125,7 @@ def _matches_by_order(ours: list[FilledTensor], theirs: list[FilledTensor]) -> l
 
 
 def _after_a_step(side: Side, tensors: Sequence[FilledTensor], arrays: Arrays, mode: Mode) -> State:
-    values = side.state_after(arrays, [tensor.weight for tensor in tensors], mode)
+    values = side.state_after(arrays, [each.weight for each in tensors], mode) if tensors else []
     return {
         tensor: tensor.slots[0].arrange(native).ravel()
         for tensor, native in zip(tensors, values, strict=True)

@@ -15,7 +15,7 @@ from layerparity.search.tokens import token_cases
 from parity_core.arrays import Array, Arrays, Outputs, is_float
 from parity_core.backends import side_for
 from parity_core.backends.generators import generators_kept
-from parity_core.compact import may_repeat, packed, thinning_step
+from parity_core.compact import FEWEST_REPEATING, packed, thinning_step
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import is_informative
 from parity_core.graph.storing import Plain, stored_graph, stored_layers
@@ -32,7 +32,6 @@ from parity_core.undoing import exclusive, undone_by
 SIZE_LIMIT = 1_000_000_000
 # Beyond this size, no more random cases are added, nor inner values after the first.
 COMFORTABLE = 1_000_000
-PACKED = "packed"
 # About what the header needs for one inner value, with the operation that gives it.
 BYTES_OF_AN_ENTRY = 50
 
@@ -41,7 +40,7 @@ BYTES_OF_AN_ENTRY = 50
 class Contents:
     """Each distinct array is stored once. `header` refers to one as [name, shape].
 
-    A third item is `PACKED`, or the step between the values that are kept of a thinned output.
+    A third item is the type of a packed input, or the step between a thinned output's values.
     """
 
     header: dict[str, Plain] = field(default_factory=dict)
@@ -62,8 +61,8 @@ class Contents:
         return [name, list(array.shape)]
 
     def keep_input(self, array: Array) -> Plain:
-        if may_repeat(array) and (data := packed(array)).nbytes < array.nbytes / 2:
-            return [self.keep(data)[0], list(array.shape), PACKED]
+        if array.size >= FEWEST_REPEATING and (data := packed(array)).nbytes < array.nbytes / 2:
+            return [self.keep(data)[0], list(array.shape), array.dtype.name]
         return self.keep(array)
 
     def keep_every(self, step: int, array: Array) -> Plain:
@@ -138,9 +137,10 @@ class Maker:
             return
         arrays, earlier = self.space.arrays(case), self.space.earlier_calls(case)
         keep = self.contents.keep
+        keep_input = self.contents.keep_input if self.space.is_compact else keep
         entry = self.entries[case.key] = {
             "case": asdict(replace(case, sample=None)),
-            "calls": [list(map(self.contents.keep_input, call)) for call in (*earlier, arrays)],
+            "calls": [list(map(keep_input, call)) for call in (*earlier, arrays)],
         }
         try:
             raw = self.side.answer(arrays, self.pair.mode(earlier))

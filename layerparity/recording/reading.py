@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from layerparity.recording.making import PACKED, SIZE_LIMIT
+from layerparity.recording.making import SIZE_LIMIT
 from parity_core.arrays import Array, Arrays, numpy_dtype
 from parity_core.backends.recorded import Answer, RecordedSide
 from parity_core.compact import spread_out, unpacked
@@ -82,8 +82,8 @@ def restored(
             return arrays[name].reshape(shape)
         if 4 * math.prod(shape) > SIZE_LIMIT:
             raise ValueError("an array is too large")
-        if form == [PACKED]:
-            return unpacked(arrays[name], shape)
+        if isinstance(form[0], str):
+            return unpacked(arrays[name], shape, form[0])
         return spread_out(arrays[name], shape, form[0])
 
     space = RecordedSpace([_input(each, fetch) for each in header["inputs"]], header["roomy"])

@@ -15,6 +15,8 @@ from parity_core.space import Case, Space
 
 # For each input of ids. A vocabulary that these cannot hold is searched only where tables differ.
 MOST_CASES = 16
+# The words by which the note on their coverage is known.
+TOKEN_IDS = "token ids"
 
 
 def token_cases(sides: Sequence[Side], space: Space, seed: int) -> Iterator[Case]:
@@ -47,7 +49,7 @@ def coverage_notes(space: Space, cases: Sequence[Case]) -> Iterator[str]:
     for index, _, vocabulary in _token_inputs(space):
         seen = np.unique(np.concatenate([space.arrays(case)[index].ravel() for case in cases]))
         if len(seen) < vocabulary:
-            yield f"Only {len(seen):,} of the {vocabulary:,} token ids were tried."
+            yield f"Only {len(seen):,} of the {vocabulary:,} {TOKEN_IDS} were tried."
 
 
 def _token_inputs(space: Space) -> Iterator[tuple[int, list[str], int]]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from layerparity.checks.compiled import compiled_gaps
-from layerparity.checks.dropout import fixed_dropout
+from layerparity.checks.dropout import FixedDropout, fixed_dropout
 from layerparity.checks.gradients import GradientCheck
 from layerparity.checks.masks import Unmatched, unmatched_mask
 from layerparity.checks.outputs import output_gaps, repeat_gaps
@@ -53,6 +53,8 @@ class Options:
     samples_gradients: bool = False
     # Whether a pass lists the layers that hardly reach the output.
     finds_hidden_layers: bool = True
+    # The case on which the shapes of masks are compared, if the first is too small to show them.
+    masks_on: Case | None = None
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,9 @@ class Trials:
         for side in self.pair.sides:
             if side.has_stand_in:
                 yield Check.COMPILING, compiled_gaps(self.pair, side, arrays, is_thorough)
-        if case is self.settled_on:
+        hooks = (hook for hook in self.pair.hooks if isinstance(hook, FixedDropout))
+        is_due = case is (self.options.masks_on or self.settled_on)
+        if is_due and any(hook.has_wide_masks for hook in hooks):
             unpadded = self.space.arrays(replace(case, is_padded=False))
             self.unmatched_mask = unmatched_mask(self.pair, unpadded)
             yield Check.MASKS, [self.unmatched_mask.gap] if self.unmatched_mask else []

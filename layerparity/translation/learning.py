@@ -40,7 +40,9 @@ def changes(side: Side, arrays: Arrays, mode: Mode, stored: Sizes, share: float)
     for key, found in _by_values(side, arrays, mode).items():
         for kind, words in enumerate(("gets a gradient of size", "is moved in a step by")):
             was = sorted((sizes[kind] for sizes in stored.get(key, ())), reverse=True)
-            now = sorted(found, key=lambda each: each[1][kind], reverse=True)
+            now = sorted(
+                found, key=lambda each: (each[1][kind], each[0].is_trainable), reverse=True
+            )
             for (weight, sizes), before in zip(now, was, strict=False):
                 size = sizes[kind]
                 least = _OF_A_DIFFERENCE * _norm(weight.read()) if kind else CANCELLED * largest

@@ -28,7 +28,7 @@ MANY_WEIGHTS, MUCH_WORK = 5_000_000, 5e11
 # Beyond the cases that it always gets, a large model gets as many as cost this many of its largest.
 BUDGET = 4
 # However small a case is, it reads every weight, and so costs this share of the largest.
-LEAST_COST = 1 / 4
+LEAST_COST = 1 / 3
 
 
 def is_large(space: Space, module: Any) -> bool:
@@ -45,7 +45,9 @@ def in_inference(
     if not (is_lean and space.drawn):
         return cases
     low, high = _ends(space)
-    always = [cases[0], Case(low, 1.0, seed), Case(high, 1.0, seed)]
+    # The first case is run many times over, so a cheap one leads.
+    always = [Case(_cheap_shape(space), 1.0, seed, is_thorough=True)]
+    always += [Case(shape, 1.0, seed) for shape in (space.roomy_shape(), low, high)]
     known = {case.key for case in always}
     chosen, left = [], float(BUDGET)
     for case in _most_telling_first(space, seed):
@@ -67,7 +69,7 @@ def in_training(space: Space, extra: Sequence[Arrays], seed: int, is_lean: bool)
     roomy, (low, high) = space.roomy_shape(), _ends(space)
     if is_lean:
         cheap = Case(_cheap_shape(space), 1.0, seed, is_thorough=True)
-        return [*[Case(roomy, 1.0, seed)] * (cheap.shape != roomy), cheap, *branches]
+        return _distinct([cheap, Case(roomy, 1.0, seed), *branches])
     scale = LARGEST_THOROUGH_SCALE if space.is_scaled else 1.0
     planned = [
         Case(roomy, 1.0, seed, is_thorough=True),

@@ -39,6 +39,7 @@ from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.signatures import name_of
 from parity_core.inputs import Input, Lengths
+from parity_core.memory import release_freed_memory
 from parity_core.space import Space
 from parity_core.undoing import attribute_set, exclusive, undone_by
 from weight_transfer.staging import write_errors_named
@@ -145,6 +146,7 @@ def write_checked(
         del draft
         if is_large(space, module):
             gc.collect()  # The draft's model holds a copy of the weights, and refers to itself.
+            release_freed_memory()
         port = _loaded(draft_folder, is_held=bool(held) and training)
         verification = Verification(module, port, space, outside, held, seed, stage)
         report = verification.report(samples, examples, training)

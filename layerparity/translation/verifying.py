@@ -16,7 +16,7 @@ from layerparity.recording.from_a_check import MakerAfterACheck
 from layerparity.recording.making import Contents
 from layerparity.report import Report
 from layerparity.search.planning import random_cases
-from layerparity.search.tokens import token_cases
+from layerparity.search.tokens import TOKEN_IDS, token_cases
 from layerparity.search.trials import NoGradients, Options, Outcome, Trials
 from layerparity.translation import learning, plans
 from layerparity.translation.graphs import by_position, graph_of
@@ -28,7 +28,7 @@ from parity_core.gaps import worst
 from parity_core.memory import Memory
 from parity_core.pair import Pair
 from parity_core.space import Space
-from parity_core.undoing import undone_by
+from parity_core.undoing import attribute_set, undone_by
 
 # In bytes. With the header and the sizes of the gradients, a recording stays under 5 MB.
 ROOM_IN_INFERENCE, ROOM_IN_TRAINING = 3_400_000, 900_000
@@ -58,7 +58,7 @@ class Verification:
         self._notes: list[str] = []
 
     def report(self, samples: Sequence[Any], examples: int | None, training: bool) -> Report:
-        report = self._in_inference([*samples, *map(tuple, self.outside)], examples)
+        report = self._in_inference([*samples], examples)
         if report.ok and training:
             trained = self._in_training()
             if not trained.ok:
@@ -68,7 +68,7 @@ class Verification:
                 cases=report.cases + trained.cases,
                 resolution=max(report.resolution or 0.0, trained.resolution or 0.0),
                 tried=[*report.tried, *trained.tried],
-                notes=[*report.notes, *trained.notes],
+                notes=[*report.notes, *(x for x in trained.notes if TOKEN_IDS not in x)],
             )
         if not report.ok:
             return report
@@ -78,13 +78,14 @@ class Verification:
     def _in_inference(self, samples: Sequence[Any], examples: int | None) -> Report:
         self.stage("checking in inference")
         with self._trials(Options()) as trials:
-            cases = plans.in_inference(self.space, samples, examples, self.seed, self._is_lean)
+            every = [*samples, *map(tuple, self.outside)]
+            cases = plans.in_inference(self.space, every, examples, self.seed, self._is_lean)
             tokens = token_cases(trials.pair.sides, self.space, self.seed)
             outcomes = searched(trials, cases, tokens)
             if not (report := concluded(trials, outcomes, self.seed)).ok:
                 return report
             self.stage("checking under tf.function")
-            in_a_graph = _for_the_graph(outcomes)
+            in_a_graph = _for_the_graph(outcomes, len(samples))
             if (failure := self._in_a_graph(trials, in_a_graph)) is None:
                 self._record(trials, outcomes, in_a_graph)
             elif failure.verdict == "different":
@@ -137,19 +138,28 @@ class Verification:
                 f"To stay small, the recording holds {maker.most_values:,} evenly spread values of "
                 "each larger output."
             )
+        if self.recording.size > ROOM_IN_INFERENCE + ROOM_IN_TRAINING:
+            self._notes.append("The recording is large, since it must hold the arrays you gave.")
         if maker.left_out:
             self._notes.append(f"To stay small, the recording lacks {maker.left_out} of the cases.")
 
     def _in_training(self) -> Report:
         self.stage("checking in training")
-        options = Options(True, True, samples_gradients=self._is_lean, finds_hidden_layers=False)
         cases = plans.in_training(self.space, self.outside, self.seed, self._is_lean)
+        roomy = next((x for x in cases if x.shape == self.space.roomy_shape()), cases[0])
+        options = Options(
+            gradients=True,
+            training=True,
+            samples_gradients=self._is_lean,
+            finds_hidden_layers=False,
+            masks_on=roomy if self._is_lean else None,
+        )
         with ExitStack() as undo:
             for held in self.held:
                 undo.enter_context(held_in_inference(held))
             trials = undo.enter_context(self._trials(options))
             # The one thorough case of a large model may be too small for its norms.
-            spare = (replace(x, is_thorough=True) for x in cases[:1] if not trials.statistics)
+            spare = (replace(x, is_thorough=True) for x in [roomy] if not trials.statistics)
             try:
                 outcomes = searched(trials, cases, spare if self._is_lean else ())
             except NoGradients as error:
@@ -163,9 +173,10 @@ class Verification:
 
     def _record_training(self, trials: Trials, outcomes: Sequence[Outcome]) -> None:
         self.stage("recording a training step")
-        pair, first = trials.pair, next(each for each in outcomes if each.gaps)
+        pair, ran = trials.pair, [each for each in outcomes if each.gaps]
+        first = ran[0]
         maker = MakerAfterACheck(trials, self.recording, ROOM_IN_TRAINING, self._is_lean)
-        maker.add_all([first])
+        maker.add_all([first, *(x for x in ran[1:] if x.case is trials.options.masks_on)])
         # What the check had to allow a typical gradient, it may need on another processor too.
         of_weights = (g for each in outcomes for g in each.gaps if g not in each.of_outputs)
         shares = [gap.resolution for gap in of_weights if gap.is_overall and gap.resolution]
@@ -199,13 +210,15 @@ class Verification:
             for model, each in zip((self.module, self.port), self.space.conventions(), strict=True):
                 sides.append(side := side_for(model, each, options.training or None))
                 undo.enter_context(undone_by(side.close))
-                side.memory = Memory()
+                undo.enter_context(attribute_set(side, "memory", Memory()))
             yield Trials(Pair(sides[0], sides[1]), self.space, options)
 
 
-def _for_the_graph(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """The first case that ran, the smallest, and each sample, since those take each branch."""
+def _for_the_graph(outcomes: Sequence[Outcome], of_the_user: int) -> list[Outcome]:
+    """The first case that ran, the smallest, and the importer's, which take each branch. The
+    user's own samples come first among samples, and may have types that fit no one signature."""
     ran = [each for each in outcomes if each.gaps and not each.case.earlier]
+    ran = [x for x in ran if x.case.shape.get("sample", of_the_user) >= of_the_user] or ran[:1]
     smallest = min(ran, key=lambda each: each.case.size)
     return [x for x in ran if x is ran[0] or x is smallest or x.case.sample is not None]
 

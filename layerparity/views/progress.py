@@ -97,6 +97,8 @@ def case_progress(total: int) -> Iterator[Callable[[int], None]]:
         yield show
     finally:
         line.clear()
+        if stages:
+            stages.detail = ""
 
 
 @contextmanager

@@ -27,6 +27,8 @@ class Interception:
         self.watches_randomness = any(type(hook).draw is not Hook.draw for hook in hooks)
         # Whether the model called compiled code, in whose place its Python ran.
         self.skipped_compiled_code = False
+        # Whether it watches a backward pass.
+        self.is_backward = False
         self._is_busy = False
 
     @property

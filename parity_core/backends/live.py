@@ -154,10 +154,8 @@ class LiveSide(Side):
         influences = dict.fromkeys(paths, 0.0)
         for path, tensor, gradient in zip(paths, watched, found, strict=True):
             if gradient is not None:
-                product = gradient.astype(np.float64) * loaded.to_numpy(tensor).astype(np.float64)
-                influences[path] += float(
-                    np.linalg.norm(np.nan_to_num(product, posinf=0, neginf=0))
-                )
+                values = framework.to_numpy(tensor, copy=False) if framework else tensor
+                influences[path] += _size_of_product(gradient, values)
         return influences
 
     def _differentiate(
@@ -391,6 +389,14 @@ class _LayerCalls:
         if interception.hooks:
             interception.returned(call, [leaf for _, leaf in nesting.leaves(output)])
         return output
+
+
+def _size_of_product(a: Array, b: Array) -> float:
+    product = np.multiply(a, b, dtype=np.float64, casting="unsafe").ravel("K")
+    if not math.isfinite(size := np.einsum("i,i", product, product)):
+        product = np.nan_to_num(product, posinf=0, neginf=0)
+        size = np.einsum("i,i", product, product)
+    return math.sqrt(size)
 
 
 @contextmanager

@@ -263,6 +263,7 @@ class TensorFlow(Framework):
             with ExitStack() as undo:
                 if rounding and rounding.reaches_backward:
                     interception = Interception([rounding], lines=tuple)
+                    interception.is_backward = True
                     undo.enter_context(operations.watching(interception, self, ()))
                 found = tape.gradient(outputs, list(map(operations.storage_of, sources)), weights)
         except (LookupError, tf.errors.OpError) as error:  # An operation has no gradient.

@@ -50,6 +50,11 @@ _WIDER = {
 }
 # The attribute in which a rounded result carries (scope, its float64 value).
 _DIGITS = "_parity_digits"
+# A gradient of this many values is rounded at once, or a model's would take three times the memory.
+# No kink is decided in a backward pass, so that costs only a last bit.
+_HUGE = 500_000
+# A sum of so few terms rounds little more than its result does.
+_FEW_TERMS = 4
 _run_op = execute.execute
 
 
@@ -123,7 +128,7 @@ class _Dispatcher:
     def _dispatch(
         self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any], reads: Any = None
     ) -> Tensors:
-        op = _Op(name, count, inputs, attributes)
+        op = _Op(name, count, inputs, attributes, self._interception.is_backward)
         effect = effect_of(name)
         operation = Operation(
             name,
@@ -230,8 +235,11 @@ def _with_its_digits(tensor: Any, scope: LayerCall | None) -> Any:
 
 
 class _Op:
-    def __init__(self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, count: int, inputs: Tensors, attributes: dict[str, Any], is_backward: bool
+    ) -> None:
         self.name, self.count, self.attributes = name, count, attributes
+        self.is_backward = is_backward
         self.dtypes = [tensor.dtype for tensor in inputs]
         self.raised: list[Exception] = []
 
@@ -258,6 +266,7 @@ class _Op:
         is_plain = effect_of(self.name) in (Effect.MOVES, Effect.DRAWS) and not has_digits
         if (
             is_plain
+            or (any(map(self._is_huge, operands)) and self._hardly_rounds(operands))
             or (is_half and scope is not WHOLE_RUN)
             or _WIDER.keys().isdisjoint(types.values())
         ):
@@ -278,9 +287,20 @@ class _Op:
         for index, result in enumerate(results):
             output = outputs[min(index, len(outputs) - 1)]
             rounded.append(_cast(result, types.get(output.type_attr, result.dtype)))
-            if rounded[-1] is not result:
+            if rounded[-1] is not result and not self._is_huge(result):
                 setattr(rounded[-1], _DIGITS, (scope, result))
         return rounded
+
+    def _is_huge(self, tensor: Any) -> bool:
+        return self.is_backward and math.prod(tensor.shape) >= _HUGE
+
+    def _hardly_rounds(self, operands: Tensors) -> bool:
+        """It moves values, or adds up a few, as the gradients that a batch's items give."""
+        if self.name == "Sum":
+            axes = np.ravel(operands[1].numpy())
+            return math.prod(operands[0].shape[int(axis)] for axis in axes) <= _FEW_TERMS
+        is_short_sum = self.name == "AddN" and len(operands) <= _FEW_TERMS
+        return is_short_sum or effect_of(self.name) is Effect.MOVES
 
     def signature(self) -> Signature:
         definition = _definition(self.name)
