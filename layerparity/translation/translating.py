@@ -38,6 +38,7 @@ from parity_core.backends.generators import generators_kept
 from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.signatures import name_of
+from parity_core.backends.tensorflow_keras.building import built_in_one_trace
 from parity_core.inputs import Input, Lengths
 from parity_core.memory import release_freed_memory
 from parity_core.space import Space
@@ -139,7 +140,8 @@ def write_checked(
         stage_progress() as stage,
     ):
         stage("translating the model")
-        draft = Draft(module, space, named, training=training)
+        with built_in_one_trace():
+            draft = Draft(module, space, named, training=training)
         stage("writing the port and loading it")
         _write(draft, draft_folder)
         outside, held = list(draft.importer.outside), dict(draft.importer.held)
@@ -172,7 +174,8 @@ def _loaded(folder: Path, is_held: bool) -> Any:
     load = runpy.run_path(str(folder / SOURCE))["load"]
     if is_held:
         load.__globals__["refuse_training"] = lambda *arguments: None
-    return load()
+    with built_in_one_trace():
+        return load()
 
 
 def _pointing_to(kept_at: Path | None, draft_folder: Path, report: Report) -> Report:

@@ -3,6 +3,7 @@
 Each stage leaves its part of the recording, from the runs that it has made anyway.
 """
 
+import gc
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -145,6 +146,8 @@ class Verification:
 
     def _in_training(self) -> Report:
         self.stage("checking in training")
+        if self._is_lean:
+            gc.collect()  # The graph holds copies of weights, and gradients need the room.
         cases = plans.in_training(self.space, self.outside, self.seed, self._is_lean)
         roomy = next((x for x in cases if x.shape == self.space.roomy_shape()), cases[0])
         options = Options(

@@ -17,11 +17,29 @@ from layerparity.checks.dropout import NoDropout
 from parity_core.backends import side_for
 from parity_core.backends.hypothesis_seeds import without_local_constants
 from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks, version_of
+from parity_core.backends.tensorflow_keras.building import built_in_one_trace
 from parity_core.errors import TooFewValues
 from parity_core.side import Mode
 
 X = normal(2, 4)
 libraries = pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+
+
+def test_keras_can_build_nested_layers_in_one_trace():
+    calls = []
+
+    class Nested(keras.layers.Layer):
+        def __init__(self, depth):
+            super().__init__()
+            self.inner = Nested(depth - 1) if depth else keras.layers.Dense(3)
+
+        def call(self, x):
+            calls.append(self)
+            return self.inner(x)
+
+    with built_in_one_trace():
+        (model := Nested(4))(X)
+    assert len(calls) == 2 * 5 and len(model.weights) == 2 and all(x.built for x in calls)
 
 
 def test_tensorflow_ops_all_pass_through_execute():
