@@ -28,6 +28,7 @@ class Type(Enum):
     TEXT = auto()
     WIDTHS = auto()  # For each axis, a pair of numbers: before and after.
     INDICES = auto()  # Slices, numbers, tensors, lists of numbers, and None for a new axis.
+    BLOCK = auto()  # Steps of its own, which run as often as the operation says.
     ANYTHING = auto()
 
 
@@ -35,7 +36,7 @@ TENSOR, OPTIONAL_TENSOR, TENSORS = Type.TENSOR, Type.OPTIONAL_TENSOR, Type.TENSO
 OPERAND, NUMBER, NUMBERS = Type.OPERAND, Type.NUMBER, Type.NUMBERS
 OPTIONAL_NUMBER, COUNT, FLAG, TEXT = Type.OPTIONAL_NUMBER, Type.COUNT, Type.FLAG, Type.TEXT
 AXIS, AXES, NEW_AXES, WIDTHS = Type.AXIS, Type.AXES, Type.NEW_AXES, Type.WIDTHS
-INDICES, ANYTHING = Type.INDICES, Type.ANYTHING
+INDICES, BLOCK, ANYTHING = Type.INDICES, Type.BLOCK, Type.ANYTHING
 
 
 class Family(Enum):
@@ -255,6 +256,8 @@ class Op(Enum):
     MESHGRID = _other(vectors=TENSORS, indexing=TEXT)
     ONE_HOT = _other(x=TENSOR, classes=NUMBER)
     ITEM = _other(x=TENSOR)  # The number in a tensor of one element.
+    UNIFORM = _other(shape=NUMBERS)  # Random numbers from 0 to 1.
+    NORMAL = _other(shape=NUMBERS)  # Random numbers with mean 0 and deviation 1.
 
     # What layers do. A stock layer is one of these, with its own weights among the arguments.
     LINEAR = _trailing(kernel=TENSOR, bias=OPTIONAL_TENSOR)
@@ -326,9 +329,20 @@ class Op(Enum):
     STORED = Definition(Family.OF_PROGRAMS, stored=ANYTHING)  # A weight or a table.
     ATTRIBUTE = Definition(Family.OF_PROGRAMS, name=TEXT)  # A number that the module holds.
     SIZE = Definition(Family.OF_PROGRAMS, x=TENSOR, axis=AXIS)
-    ARITHMETIC = Definition(Family.OF_PROGRAMS, symbol=TEXT, numbers=NUMBERS)
-    # A comparison of sizes, and how it must come out for the program to hold.
-    GUARD = Definition(Family.OF_PROGRAMS, symbol=TEXT, left=NUMBER, right=NUMBER, holds=FLAG)
+    ARITHMETIC = Definition(Family.OF_PROGRAMS, symbol=TEXT, numbers=NUMBERS)  # Or a comparison.
+    TRAINING = Definition(Family.OF_PROGRAMS)  # Whether the model trains.
+    # A condition, and how it must come out for the program to hold.
+    GUARD = Definition(Family.OF_PROGRAMS, condition=NUMBER, holds=FLAG)
+    # It gives the results of one of its blocks.
+    BRANCH = Definition(Family.OF_PROGRAMS, condition=NUMBER, then=BLOCK, otherwise=BLOCK)
+    # The body runs at least once. It takes the round's number and the states, and gives the new
+    # states and then a piece for each of `axes`. The loop gives the last states, and those pieces
+    # joined. A state is None at first if the first round does not read it.
+    LOOP = Definition(Family.OF_PROGRAMS, count=NUMBER, states=ANYTHING, axes=ANYTHING, body=BLOCK)
+    PARAMETERS = Definition(Family.OF_PROGRAMS)  # It gives what a loop's body takes.
+    # These two are only in the trace of one run: how many rounds a loop made, and one of them.
+    ROUNDS = Definition(Family.OF_PROGRAMS, count=NUMBER)
+    POSITION = Definition(Family.OF_PROGRAMS, count=NUMBER, index=COUNT)
     # A call that none of these describes, as the model made it. `why` says which part of it.
     FOREIGN = Definition(Family.OF_PROGRAMS, args=ANYTHING, kwargs=ANYTHING, why=TEXT)
 

@@ -116,7 +116,9 @@ _SPELLINGS = {
     Op.QUANTISE: "QuantizeLinear DequantizeLinear QUANTIZE DEQUANTIZE",
     Op.RANK: "argsort sort kthvalue median mode max min NthElement",
     Op.FRACTION: "frac fmod",
-    Op.RANDOM: """rand rand_like randn randn_like randint randint_like randperm bernoulli normal
+    Op.UNIFORM: "rand",
+    Op.NORMAL: "randn",
+    Op.RANDOM: """rand_like randn_like randint randint_like randperm bernoulli normal
         uniform multinomial poisson exponential feature_dropout alpha_dropout feature_alpha_dropout
         gumbel_softmax RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal
         RandomShuffle Multinomial StatelessRandomUniform StatelessRandomUniformV2

@@ -7,7 +7,14 @@ from typing import Any
 from layerparity.translation.ir.program import Scope, Step, Value, number_in
 from parity_core.vocabulary import Op
 
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv}
+_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 
 class Builder:
@@ -20,6 +27,7 @@ class Builder:
         step = Step(op, arguments, self.scope, outputs=list(outputs))
         if self._original:
             step.line, step.spelling = self._original.line, self._original.spelling
+            step.site = self._original.site
         for value in step.outputs:
             value.step = step
         self.scope.items.append(step)
@@ -30,7 +38,7 @@ class Builder:
         return output
 
     def size(self, x: Value, axis: int) -> Value:
-        size = _number((x.shape or ())[axis], is_free=axis in x.free)
+        size = new_number((x.shape or ())[axis], is_free=axis in x.free)
         return self.inline(Op.SIZE, size, x=x, axis=axis)
 
     def arithmetic(self, left: Any, symbol: str, right: Any) -> Value:
@@ -39,9 +47,11 @@ class Builder:
         is_free = any(
             isinstance(each, Value) and (each.free or each.shape == ()) for each in operands
         )
-        return self.inline(Op.ARITHMETIC, _number(result, is_free), symbol=symbol, numbers=operands)
+        return self.inline(
+            Op.ARITHMETIC, new_number(result, is_free), symbol=symbol, numbers=operands
+        )
 
 
-def _number(number: float, is_free: bool) -> Value:
+def new_number(number: float, is_free: bool) -> Value:
     dtype = "int64" if isinstance(number, int) else "float32"
     return Value(dtype, None, number=number, free=frozenset([0] if is_free else []))

@@ -38,9 +38,13 @@ class _Printer:
                     yield from inner
             elif item in self._live:
                 yield indent + self._line(item)
+                for block in item.blocks:
+                    yield from self.lines(block, indent + "  ")
+                    yield f"{indent}  give {self.shown(block.results)}"
 
     def _line(self, step: Step) -> str:
-        given = ", ".join(f"{name}={self.shown(each)}" for name, each in step.arguments.items())
+        named = (pair for pair in step.arguments.items() if not isinstance(pair[1], Scope))
+        given = ", ".join(f"{name}={self.shown(each)}" for name, each in named)
         line = f"{step.op.name.lower()}({given})"
         if step.outputs:
             line = f"{', '.join(map(self.declared, step.outputs))} = {line}"

@@ -2,13 +2,14 @@
 
 A program holds no object of any framework, so it can be stored, and written out where that
 framework is not installed. Each step is one `Op` of the vocabulary, with an argument for each of
-its parameters. Each scope is one call of a module that becomes a class. A step may use the values
-of any scope: which of them become parameters and results is worked out later, by `routing`.
+its parameters. Each scope is one call of a module that becomes a class, or a block of a branch or
+a loop. A step may use the values of any module's scope: which of them become parameters and results
+is worked out later, by `routing`. A block's values leave it only as its results.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from parity_core.arrays import Array
 from parity_core.vocabulary import Op
@@ -26,6 +27,28 @@ class Problem:
     what: str
 
 
+INFERENCE_ONLY = Problem("", "this port is for inference only; translate it again with training")
+
+
+class Site(NamedTuple):
+    """The place in a model's code that makes a step or a scope. It is the same in every run."""
+
+    # The path of the innermost running module, and what is called.
+    module: str
+    name: str
+    # It stands for each call that leads there from the scope's own, to the column.
+    calls: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Start:
+    """How a weight is drawn in a new model. `kind` is "constant", "uniform" or "normal"."""
+
+    kind: str
+    mean: float
+    deviation: float = 0.0
+
+
 @dataclass(eq=False)
 class Module:
     """One module or layer of the original.
@@ -37,6 +60,7 @@ class Module:
     class_name: str
     # It tells classes of one name apart.
     class_key: str
+    docstring: str = ""
     # Those of its constructor, in order.
     parameter_names: list[str] = field(default_factory=list)
     # By its attribute: the number that it holds, or the length of the list.
@@ -49,6 +73,8 @@ class Module:
     # For each unit, the roles that do not train. And whether it has weights and none trains.
     frozen_roles: list[list[str]] = field(default_factory=list)
     is_frozen: bool = False
+    # By role, where that is known.
+    starts: dict[str, Start] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -64,6 +90,8 @@ class Stored:
     role: str | None = None
     # The user's expression for each of its sizes.
     size_sources: list[str] = field(default_factory=list)
+    # None for a table, which has these very values in a new model too.
+    start: Start | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,39 +142,71 @@ class Step:
     layer: StockLayer | None = None
     # Whether it is only a part of the original's call, and so gets no variable of its own.
     is_inline: bool = False
+    site: Site | None = field(default=None, repr=False)
+
+    @property
+    def blocks(self) -> list["Scope"]:
+        return [each for each in self.arguments.values() if isinstance(each, Scope)]
 
     @property
     def operands(self) -> list[Value]:
-        return list(values_in(self.arguments))
+        return list(values_in([self.arguments, [block.results for block in self.blocks]]))
 
 
 @dataclass(eq=False)
 class Scope:
-    """One call of a module that becomes a class. `path` leads to it from its parent's module."""
+    """One call of a module that becomes a class. `path` leads to it from its parent's module.
+
+    A block has its parent's module. It is among the arguments of a step, and not among the items.
+    """
 
     module: Module
     parent: "Scope | None" = field(default=None, repr=False)
     path: tuple[str, ...] = ()
     # What the original's call was given, with the names of its parameters, and what it returned.
     arguments: dict[Value, str] = field(default_factory=dict)
-    results: list[Value] = field(default_factory=list)
+    results: list[Any] = field(default_factory=list)
     items: list["Step | Scope"] = field(default_factory=list)
+    is_block: bool = False
+    site: Site | None = field(default=None, repr=False)
+
+    @property
+    def home(self) -> "Scope":
+        """The module's call that it is, or is a block of."""
+        return self.parent.home if self.is_block and self.parent else self
+
+    def new_block(self) -> "Scope":
+        return Scope(self.module, self, is_block=True)
 
     def lineage(self) -> list["Scope"]:
         return [*(self.parent.lineage() if self.parent else ()), self]
 
     def steps(self) -> Iterator[Step]:
+        """A step comes after those of its blocks."""
         for item in self.items:
-            if isinstance(item, Scope):
-                yield from item.steps()
-            else:
+            for inner in _scopes_of(item):
+                yield from inner.steps()
+            if isinstance(item, Step):
                 yield item
 
     def scopes(self) -> Iterator["Scope"]:
         yield self
         for item in self.items:
-            if isinstance(item, Scope):
-                yield from item.scopes()
+            for inner in _scopes_of(item):
+                yield from inner.scopes()
+
+
+def _scopes_of(item: Step | Scope) -> list[Scope]:
+    return [item] if isinstance(item, Scope) else item.blocks
+
+
+@dataclass(frozen=True)
+class Example:
+    """Inputs that the model takes: the shape of each, and a number to fill it with."""
+
+    shapes: list[tuple[int, ...]]
+    fillers: list[int]
+    training: bool = False
 
 
 @dataclass(eq=False)
@@ -154,20 +214,24 @@ class Program:
     root: Scope
     # Values, nested in dicts, tuples and lists.
     output: Any = None
-    # The guards that the written code must keep.
-    limits: list[Step] = field(default_factory=list)
-    # What cannot be translated, and places that may be at fault if the result is not equal.
+    # What cannot be translated.
     problems: list[Problem] = field(default_factory=list)
-    suspects: list[Problem] = field(default_factory=list)
-    # For each input, a number to fill it with that the model takes.
-    fillers: list[int] = field(default_factory=list)
+    # What the original does in training and this does not. Its port must refuse to train.
+    untrainable: list[Problem] = field(default_factory=list)
+    # Between them, they reach every layer that has weights.
+    examples: list[Example] = field(default_factory=list)
 
-    def live_steps(self) -> list[Step]:
-        """Those that the output or a limit needs, in order."""
-        needed, limits = set(values_in(self.output)), set(self.limits)
+    def live_steps(self, without: Collection[Step] = ()) -> list[Step]:
+        """Those that the output or a guard needs, in order."""
+        needed, guarded = set(values_in(self.output)), set[Scope]()
+        steps = [step for step in self.root.steps() if step not in without]
+        for step in steps:
+            if step.op in (Op.GUARD, Op.ROUNDS):
+                guarded.update(step.scope.lineage())
         live = []
-        for step in reversed(list(self.root.steps())):
-            if step in limits or not needed.isdisjoint(step.outputs):
+        for step in reversed(steps):
+            is_guard = step.op in (Op.GUARD, Op.ROUNDS) or not guarded.isdisjoint(step.blocks)
+            if is_guard or not needed.isdisjoint(step.outputs):
                 needed.update(step.operands)
                 live.append(step)
         return live[::-1]

@@ -28,6 +28,8 @@ _CLASSES = {
         ir.Module,
         ir.StockLayer,
         ir.Problem,
+        ir.Example,
+        ir.Start,
     )
 }
 _SEQUENCES = {each.__name__: each for each in (list, tuple, frozenset)}

@@ -5,6 +5,7 @@ from typing import Any
 
 from layerparity.translation.ir.program import (
     Program,
+    Scope,
     Step,
     Stored,
     Value,
@@ -31,6 +32,8 @@ def verify(program: Program) -> None:
         if misfit:
             raise MalformedProgram(f"{step.op.name} at {step.line or 'no line'} {misfit}")
         known.update(step.outputs)
+        for block in step.blocks:
+            known.difference_update(each for inner in block.steps() for each in inner.outputs)
     if not known.issuperset(values_in(program.output)):
         raise MalformedProgram("the output holds a value that nothing has made")
 
@@ -93,5 +96,6 @@ _PLAIN: dict[Type, Callable[[Any], bool]] = {
     Type.TEXT: lambda argument: type(argument) is str,
     Type.WIDTHS: lambda ends: _all(lambda two: _all(_is_a_number, two) and len(two) == 2, ends),
     Type.INDICES: lambda parts: isinstance(parts, list) and _all(_is_an_index, leaves_in(parts)),
+    Type.BLOCK: lambda argument: isinstance(argument, Scope) and argument.is_block,
     Type.ANYTHING: lambda argument: True,
 }

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from layerparity.translation.passes.names import identifier, unused
-from layerparity.translation.passes.statements import marked, parsed, substituted, without_marks
+from layerparity.translation.passes.syntax import marked, parsed, substituted, without_marks
 
 # Layers take these keywords themselves.
 _KEYWORDS_OF_LAYERS = ("name", "dtype", "trainable")

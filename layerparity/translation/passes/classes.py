@@ -15,7 +15,7 @@ from layerparity.translation.passes.arguments import Arguments, Opening
 from layerparity.translation.passes.instances import Instance
 from layerparity.translation.passes.loops import as_list
 from layerparity.translation.passes.names import identifier, unused
-from layerparity.translation.passes.statements import (
+from layerparity.translation.passes.syntax import (
     NUMBER,
     marked,
     parsed,
@@ -33,6 +33,7 @@ class Class:
     """`arguments` has each one's value in every instance. Members and statements are code."""
 
     name: str
+    docstring: str = ""
     arguments: dict[str, list[ast.expr]] = field(default_factory=dict)
     members: dict[str, str] = field(default_factory=dict)
     parameters: list[str] = field(default_factory=list)
@@ -107,6 +108,7 @@ def _merged(name: str, group: list[Instance], made: Made, target: Target) -> Cla
     statements = (rewritten(each, lambda node: meanings.get(id(node))) for each in first.statements)
     return Class(
         name,
+        first.module.docstring,
         {each: arguments.own[each].values for each in sorted(arguments.own, key=usual.index)},
         {member: codes[member] for member in sorted(codes, key=place)},
         first.parameters,

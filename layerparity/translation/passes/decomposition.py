@@ -2,6 +2,7 @@
 
 - Indexing, splitting and unbinding become slices, new axes and lookups.
 - A stock layer that the target lacks becomes the same operation on plain weights.
+- A dropout that never drops goes, and a reshape that only adds axes says so.
 - A foreign call whose result never changes becomes a stored table.
 
 Steps that the output does not need are dropped on the way.
@@ -41,13 +42,20 @@ def decompose(program: Program, target: Target) -> None:
                 scope.items.append(item)
             elif item not in live:
                 continue
-            elif item.layer and not target.has_layer(item):
+            elif _with_a_name(item).layer and not target.has_layer(item):
                 _without_its_layer(item)
             elif _is_a_table(item, target):
                 seen[place := (item.line, item.spelling)] += 1
                 _as_tables(item, tables, (scope.module, *place, seen[place]))
             elif not (item.op in _SIMPLER and _SIMPLER[item.op](Builder(scope, item), item)):
                 scope.items.append(item)
+
+
+def _with_a_name(step: Step) -> Step:
+    """The stock part of a subclass has none of its own."""
+    if step.layer and not step.layer.path[-1]:
+        step.layer = replace(step.layer, path=(step.op.name.lower().rpartition("_")[2],))
+    return step
 
 
 def _without_its_layer(step: Step) -> None:
@@ -154,10 +162,28 @@ def _shape_after(x: Value, op: Op, arguments: dict[str, Any]) -> list[int]:
     return shape
 
 
+def _dropout(build: Builder, step: Step) -> bool:
+    if is_idle := not (step.layer or number_in(step.arguments["rate"])):
+        build.step(Op.CAST, step.outputs, x=step.arguments["x"])
+    return is_idle
+
+
+def _reshape(build: Builder, step: Step) -> bool:
+    """`bias.view(1, -1, 1)` only adds axes, which the layout can then leave out."""
+    x, shape = step.arguments["x"], step.arguments["shape"]
+    ones = [axis for axis, size in enumerate(shape) if size == 1]
+    if only_adds := x.rank == 1 and len(ones) == len(shape) - 1 > 0:
+        build.step(Op.UNSQUEEZE, step.outputs, x=x, axes=ones)
+    return only_adds
+
+
 # Each says whether it has replaced the step.
 _SIMPLER: dict[Op, Callable[[Builder, Step], bool]] = {
     Op.UNBIND: _unbind,
     Op.SPLIT: _split,
     Op.CHUNK: _chunk,
     Op.INDEX: _index,
+    Op.DROPOUT: _dropout,
+    Op.CHANNEL_DROPOUT: _dropout,
+    Op.RESHAPE: _reshape,
 }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from layerparity.translation.passes.names import identifier, unused
-from layerparity.translation.passes.statements import (
+from layerparity.translation.passes.syntax import (
     NUMBER,
     list_item,
     parsed,
@@ -37,6 +37,9 @@ def rolled(
     statements: list[ast.stmt], lengths: Mapping[str, int], reserved: Collection[str]
 ) -> list[ast.stmt]:
     """`lengths` are those of the lists of layers."""
+    for each in statements:
+        if isinstance(each, ast.If):
+            each.body, each.orelse = (rolled(s, lengths, reserved) for s in (each.body, each.orelse))
     finder = _Finder(statements, lengths)
     taken = {node.id for s in statements for node in ast.walk(s) if isinstance(node, ast.Name)}
     result, start = [], 0

@@ -100,6 +100,9 @@ def kept_share(momentum: float) -> float:
 def describe(layer: Layer) -> None:
     native = layer.native
     fill_in(layer, KINDS)
+    layer.stores_unbiased_variance = layer.is_stock or layer.kind is Kind.BATCH_NORM
+    if layer.kind is Kind.BATCH_NORM and native.momentum is not None:  # A subclass's counts too.
+        layer.settings = {"momentum": kept_share(native.momentum)}
     if not layer.is_stock:
         return
     own = {name: value for name, value in vars(native).items() if not name.startswith("_")}
@@ -108,13 +111,10 @@ def describe(layer: Layer) -> None:
     settings = {
         neutral: own[name] for neutral, name in _SETTINGS.items() if own.get(name) is not None
     }
-    if layer.kind is Kind.BATCH_NORM and native.momentum is not None:
-        settings["momentum"] = kept_share(native.momentum)
     if layer.kind.is_recurrent:
         settings["activation"] = own.get("nonlinearity", "tanh")
     if layer.kind in (Kind.LSTM, Kind.GRU):
         settings["recurrent_activation"] = "sigmoid"
     if layer.kind is Kind.GRU:
         settings["reset_after"] = True
-    layer.settings = settings
-    layer.stores_unbiased_variance = True
+    layer.settings = settings | dict(layer.settings)

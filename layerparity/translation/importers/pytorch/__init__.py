@@ -1,128 +1,230 @@
 """From a torch module to a `Program`, by running it at several sizes and in both modes.
 
-A real run needs no solver and keeps the user's names. What it cannot see, a size that was turned
-into a plain number, shows as a difference between the runs.
+A real run needs no solver and keeps the user's names. `decisions` chooses the runs and merges them.
 """
 
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Any
 
-from layerparity.translation.importers.pytorch import comparing
+from layerparity.translation.decisions.exploring import Explorer, way_of
+from layerparity.translation.decisions.inlining import inline
+from layerparity.translation.decisions.merging import merged
+from layerparity.translation.decisions.traces import Trace, mark_free_sizes, outcome_of, subject_of
+from layerparity.translation.decisions.walks import Unmergeable
+from layerparity.translation.importers.pytorch.adopting import bare_subclasses
 from layerparity.translation.importers.pytorch.calls import describe_calls
 from layerparity.translation.importers.pytorch.catalog import Catalog
-from layerparity.translation.importers.pytorch.modules import Run
-from layerparity.translation.ir.program import Module, Problem, Program, TranslationError
+from layerparity.translation.importers.pytorch.modules import Run, split_arguments
+from layerparity.translation.importers.pytorch.state import reads_of_changing_state
+from layerparity.translation.importers.pytorch.tracing import HIGHEST_DRAW, LOWEST_DRAW, Draws
+from layerparity.translation.ir.program import (
+    INFERENCE_ONLY,
+    Example,
+    Module,
+    Problem,
+    Program,
+    TranslationError,
+    is_constant,
+)
+from layerparity.translation.ir.refusing import refusal
 from parity_core.arrays import Arrays
 from parity_core.backends import side_for
-from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import held_in_inference
-from parity_core.errors import ModelError, model_error
+from parity_core.errors import ModelError, TooFewValues, model_error
 from parity_core.space import Case, Shape, Space
 from parity_core.undoing import undone_by
+from parity_core.vocabulary import Op
 
 log = logging.getLogger(__name__)
 
-# How far past the top of each range a size is tried.
-BEYOND = 64
-_FROZEN = "depends on a size through a Python branch, loop or number; use tensor operations"
-_ONLY_IN_TRAINING = "runs only in training; keep dropout and batch norm, and move the rest out"
-_RANDOM = "does more at random in training than dropout"
 
-
-@dataclass
 class Importer:
-    model: Any
-    space: Space
-    # The functions with rules of the user's.
-    ruled: Collection[str] = ()
-    # Inputs beyond the ranges that the model takes.
-    outside: list[Arrays] = field(default_factory=list)
-    # The modules that stay in inference mode when the model trains, each with the reason.
-    held: dict[Any, str] = field(default_factory=dict)
-    random_branches: list[str] = field(default_factory=list)
+    """`ruled` are the functions with rules of the user's. Without `training`, that mode is not run."""
 
-    def __post_init__(self) -> None:
-        self._catalog, self._runs, errors = Catalog(), list[Run](), list[ModelError]()
-        examples = []
-        for shape, is_outside in _shapes(self.space):
-            arrays, run = self.space.arrays(Case(shape)), Run(self.model, self._catalog, self.ruled)
-            if error := self._failure_of(run, arrays):
-                log.info("The model does not take the sizes %s: %s", shape, error)
-                errors.append(self._the_models_own(error, run, arrays))
-                continue
-            self._runs.append(run)
-            examples.append(arrays)
-            if is_outside:
-                self.outside.append(arrays)
-        if not self._runs:
+    def __init__(
+        self, model: Any, space: Space, ruled: Collection[str] = (), training: bool = True
+    ) -> None:
+        self.model, self.space, self._ruled, self._trains = model, space, ruled, training
+        # The modules whose training cannot be written, and which stay in inference mode.
+        self.held: dict[Any, Problem] = {}
+        self.catalog, self._explorer = Catalog(model), Explorer(space, self._trace)
+        # What the runs have met: in inference, and in training by the module that it is in.
+        self._errors: list[ModelError] = []
+        self._problems: list[Problem] = []
+        self._obstacles: dict[Any, Problem] = {}
+        self._explorer.in_inference()
+        if not self._explorer.traces:
             raise TranslationError(
-                f"the model cannot run these inputs ({errors[0]}); describe what it takes, with "
-                ".keyword() where it needs one"
-            ) from errors[0]
-        # The longest of the first two has filled any cache, and padded whatever needs it.
-        lengths = [len(run.program.live_steps()) for run in self._runs[:2]]
-        longest = lengths.index(max(lengths))
-        self.example, self._inference = examples[longest], self._runs[longest]
+                f"the model cannot run these inputs ({self._errors[0]}); describe what it takes, "
+                "with .keyword() where it needs one"
+            ) from self._errors[0]
+        self.example = self._arrays_of(self._explorer.traces[0])
+        self._problems += self._changing_state(training=False).values()
+        if training and not self._problems:
+            self._add_training()
+        else:
+            self._prepare_traces()
+
+    @property
+    def outside(self) -> list[Arrays]:
+        """What the planned cases of a check may miss: each way, and the sizes beyond the ranges."""
+        traces = [trace for trace in self._explorer.traces if not trace.training]
+        ways = {way_of(trace): trace for trace in reversed(traces)}
+        others = [trace for trace in ways.values() if trace is not traces[0]]
+        beyond = [trace for trace in traces if not self._explorer.is_within(trace.shape)]
+        return [self._arrays_of(trace) for trace in dict.fromkeys([*others, *beyond])]
 
     def program(self, inlined: Collection[Module] = ()) -> Program:
-        """As it runs in training, which shows its dropout. The `inlined` modules become part of
-        their callers."""
-        run = self._in_training([self._catalog.originals[each] for each in inlined])
-        program = run.program
-        comparing.mark_free_sizes(run, self._runs)
-        program.limits = list(comparing.limits(run, self._runs))
-        program.problems += [problem for other in self._runs for problem in other.program.problems]
-        program.suspects += [
-            Problem(line, _FROZEN) for line in comparing.unsteady_lines(self._runs)
+        """The `inlined` modules become part of their callers, from now on."""
+        for trace in self._explorer.traces:
+            inline(trace.program, inlined)
+        try:
+            program = self._merged()
+        except Unmergeable as error:
+            # A branch on a value, which is refused already, parts the runs too.
+            found = self._problems or [error.problem]
+            raise refusal([*found, *self._foreign_calls(training=False).values()]) from None
+        program.problems = list(self._problems)
+        program.untrainable = [
+            *dict.fromkeys(self.held.values() if self._trains else [INFERENCE_ONLY])
         ]
-        program.fillers = list(self._fillers(program))
-        self._catalog.complete(program)
-        describe_calls(program, self.ruled)
+        program.examples = list(self._examples())
+        self.catalog.complete(program)
         return program
 
-    def _fillers(self, program: Program) -> Iterator[int]:
-        """Lengths must fit the example. For all else, ones are as good as any values."""
-        for value in program.root.arguments:
-            array = next(
-                x for x in self.example if (x.shape, x.dtype.name) == (value.shape, value.dtype)
-            )
-            yield int(array.max()) if array.ndim == 1 and array.dtype.kind == "i" else 1
-
-    def _in_training(self, inlined: Collection[Any]) -> Run:
-        """Modules are held in inference, one round after another, until the rest can be written."""
-        usual = comparing.computing_steps(self._inference)
-        while True:
-            run = Run(self.model, self._catalog, self.ruled, inlined, True, self.held)
-            error = self._failure_of(run, self.example)
-            steps = {} if error else comparing.computing_steps(run)
-            extra = [step for key, step in steps.items() if key not in usual]
-            random = [run.tracer.modules[step] for step in extra if step.outputs[0].is_random]
-            found = dict.fromkeys([*run.drawing, *random], _RANDOM)
-            if error and found.keys() <= self.held.keys():
-                own = self._the_models_own(error, run, self.example)
-                if run.raising in self.held:
-                    raise TranslationError(f"the model cannot run in training ({own})") from own
-                found = {run.raising: f"raises in training ({own})"}
-            if found.keys() <= self.held.keys():
-                break
-            self.held = found | self.held
-        self.random_branches = list(dict.fromkeys(run.tracer.random_branches))
-        run.program.suspects += [Problem(step.line, _ONLY_IN_TRAINING) for step in extra]
-        return run
-
-    def _failure_of(self, run: Run, arrays: Arrays) -> Exception | None:
-        device = FRAMEWORK.device_tensor(list(self.model.modules()))
-        tensors = [FRAMEWORK.to_tensor(array, device) for array in arrays]
-        keywords = self.space.conventions()[0].keywords or [None] * len(arrays)
-        given = list(zip(keywords, tensors, strict=True))
+    def _merged(self) -> Program:
         try:
-            run([x for name, x in given if not name], {name: x for name, x in given if name})
-        except Exception as error:  # It may be the model's or ours, and the caller finds out which.
-            return error
-        return None
+            return merged(self._explorer.traces)
+        except Unmergeable:
+            if not self._explorer.drop_optional_traces():
+                raise
+        self._prepare_traces()
+        return merged(self._explorer.traces)
+
+    def _prepare_traces(self) -> None:
+        traces = self._explorer.traces
+        mark_free_sizes(traces)
+        for trace in traces:
+            describe_calls(trace.program, self._ruled)
+        needless = self._explorer.needless_decisions()
+        for trace in traces:
+            trace.live = set(trace.program.live_steps(without=needless))
+        bare = bare_subclasses(traces)
+        for trace in traces:
+            inline(trace.program, bare)
+
+    def _add_training(self) -> None:
+        """Modules are held in inference, one round after another, until the rest can be written."""
+        while True:
+            self._obstacles = {}
+            self._explorer.in_training()
+            self._add_random_ways()
+            self._prepare_traces()
+            found = self._obstacles or self._foreign_calls(True) or self._changing_state(True)
+            if not (found := found or self._unmergeable_training()):
+                return
+            if self.held.keys() >= set(self.model.modules()):
+                raise refusal(found.values())
+            if found.keys() <= self.held.keys():
+                found = dict.fromkeys(self.model.modules(), next(iter(found.values())))
+            self.held = found | self.held
+
+    def _add_random_ways(self) -> None:
+        """For a branch on a random number, as in layer drop: each draw at each extreme in turn."""
+        usual = next((t for t in self._explorer.traces if t.training and _by_chance(t)), None)
+        if usual is None:
+            return
+
+        def other_way(draws: Draws) -> Trace | None:
+            trace = self._trace(usual.shape, True, draws)
+            return trace if trace and _by_chance(trace) != _by_chance(usual) else None
+
+        count = sum(step.spelling in ("rand", "randn") for step in usual.by_key.values())
+        for extreme in (LOWEST_DRAW, HIGHEST_DRAW):
+            if all_extreme := other_way(Draws(extreme)):
+                found = [other_way(Draws(extreme, index)) for index in range(count)]
+                self._explorer.traces += [*filter(None, found)] or [all_extreme]
+
+    def _foreign_calls(self, training: bool) -> dict[Any, Problem]:
+        """Those with no rule: in inference by their sites, or in training alone by modules."""
+        found: dict[bool, dict[Any, Problem]] = {False: {}, True: {}}
+        for trace in self._explorer.traces:
+            for step in (each for each in trace.program.root.steps() if each in trace.live):
+                is_foreign = step.op is Op.FOREIGN and step.spelling not in self._ruled
+                if is_foreign and not all(map(is_constant, step.outputs)):
+                    what = f"has no rule for {step.spelling} {step.arguments['why']}".strip()
+                    found[trace.training][step.site] = Problem(step.line, what)
+        if not training:
+            return found[False]
+        own = {site: each for site, each in found[True].items() if site not in found[False]}
+        return {self.model.get_submodule(site.module): each for site, each in own.items()}
+
+    def _changing_state(self, training: bool) -> dict[Any, Problem]:
+        shapes = [trace.shape for trace in self._explorer.traces if trace.training == training]
+        cases = [Case(shape, seed=seed) for shape in shapes[:1] for seed in (0, 1)]
+        calls = [split_arguments(self.model, self.space, self.space.arrays(c)) for c in cases]
+        programs = [trace.program for trace in self._explorer.traces]
+        return reads_of_changing_state(self.catalog, programs, calls, training, self.held)
+
+    def _unmergeable_training(self) -> dict[Any, Problem]:
+        try:
+            self._merged()
+        except Unmergeable as error:
+            try:
+                merged([trace for trace in self._explorer.traces if not trace.training])
+            except Unmergeable:  # It is no fault of training, and will be refused.
+                self._explorer.forget_training()
+                return {}
+            return {self.catalog.originals[error.module]: error.problem}
+        return {}
+
+    def _examples(self) -> Iterator[Example]:
+        """Lengths must fit the example. For all else, ones are as good as any values."""
+        built: set[Module] | None = None
+        for trace in self._explorer.traces:
+            layers = {step.layer.module for step in trace.live if step.layer}
+            with_weights = {each for each in layers if self.catalog.originals[each].state_dict()}
+            if built is None or not built.issuperset(with_weights):
+                built = with_weights | (built or set())
+                values, arrays = trace.program.root.arguments, self._arrays_of(trace)
+                longest = {
+                    x.shape: int(x.max()) for x in arrays if (x.ndim, x.dtype.kind) == (1, "i")
+                }
+                fillers = [longest.get(x.shape, 1) if "int" in x.dtype else 1 for x in values]
+                yield Example([x.shape or () for x in values], fillers, trace.training)
+
+    def _arrays_of(self, trace: Trace) -> Arrays:
+        return self.space.arrays(Case(trace.shape, is_padded=self._is_padded(trace.shape)))
+
+    def _is_padded(self, shape: Shape) -> bool:
+        """A model may count on its longest item filling the batch, which a lone one need not."""
+        return all(shape[each.batch] > 1 for each in self.space.lengths)
+
+    def _trace(self, shape: Shape, training: bool, draws: Draws | None = None) -> Trace | None:
+        arrays = self.space.arrays(Case(shape, is_padded=self._is_padded(shape)))
+        run = Run(self.catalog, self._ruled, training, self.held, draws or Draws())
+        try:
+            run(*split_arguments(self.model, self.space, arrays))
+        except Exception as error:  # It may be the model's or ours.
+            log.info("The model does not take the sizes %s: %s", shape, error)
+            if self._explorer.is_within(shape):
+                self._note(self._the_models_own(error, run, arrays), run)
+            return None
+        if training:
+            self._obstacles = run.tracer.problems_by_module | self._obstacles
+        elif self._explorer.is_within(shape):
+            self._problems += run.tracer.problems
+        elif run.tracer.problems:
+            return None
+        return Trace(run.program, shape, training)
+
+    def _note(self, error: ModelError, run: Run) -> None:
+        if not run.training:
+            self._errors.append(error)
+        elif not isinstance(error, TooFewValues):
+            self._obstacles.setdefault(run.raising, Problem("", f"raises in training ({error})"))
 
     def _the_models_own(self, error: Exception, run: Run, arrays: Arrays) -> ModelError:
         """An error is the model's only if the model raises when nothing follows it, too."""
@@ -141,18 +243,6 @@ class Importer:
         ) from error
 
 
-def _shapes(space: Space) -> Iterator[tuple[Shape, bool]]:
-    """Each with whether it lies outside the ranges."""
-    roomy, ranges = space.roomy_shape(), space.ranges
-    free = {name: ends for name, ends in ranges.items() if ends[0] < ends[1]}
-    yield roomy, False
-    if free:
-        yield (
-            roomy | {n: roomy[n] + (1 if roomy[n] < high else -1) for n, (_, high) in free.items()},
-            False,
-        )
-    for name, (low, high) in free.items():
-        yield roomy | {name: high}, False
-        yield roomy | {name: high + min(high, BEYOND) + 1}, True
-        if low > 1 and not space.lengths:
-            yield roomy | {name: low // 2}, True
+def _by_chance(trace: Trace) -> list[int]:
+    """How its decisions on random numbers came out."""
+    return [outcome_of(each) for each in trace.decisions() if subject_of(each).is_random]

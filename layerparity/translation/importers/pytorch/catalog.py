@@ -3,9 +3,13 @@
 import inspect
 from typing import Any
 
+from torch import Tensor
+
 from layerparity.translation.importers.pytorch import sources
-from layerparity.translation.ir.program import Module, Program, Step, Stored, leaves_in
+from layerparity.translation.ir.program import Module, Program, Start, Step, Stored, leaves_in
+from parity_core.arrays import Array
 from parity_core.backends.inventory import Inventory
+from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.layers import Unit
 from parity_core.vocabulary import Op
 
@@ -23,24 +27,58 @@ _SETTINGS = {
 
 
 class Catalog:
-    """A module has one description in all runs."""
+    """A module or a tensor has one description in all runs, and one owner."""
 
-    def __init__(self) -> None:
-        self._described: dict[Any, Module] = {}
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.paths = {module: path for path, module in model.named_modules()}
         self.originals: dict[Module, Any] = {}
+        # The module whose class builds each other one.
+        self.owners: dict[Any, Any] = {}
+        # The module and the attribute that hold a stored tensor.
+        self.places: dict[Stored, tuple[Any, str]] = {}
+        self._described: dict[tuple[Any, bool], Module] = {}
+        self._claims: dict[Any, tuple[Tensor, Stored]] = {}
 
-    def described(self, module: Any) -> Module:
-        if module not in self._described:
+    def described(self, module: Any, is_stock_part: bool = False) -> Module:
+        if (module, is_stock_part) not in self._described:
             kind = type(module)
             if hasattr(module, "parametrizations"):  # torch makes a subclass for each such module.
                 kind = kind.__mro__[1]
-            made = self._described[module] = Module(kind.__name__, f"{kind.__name__}@{id(kind)}")
-            self.originals[made] = module
-        return self._described[module]
+            made = Module(kind.__name__, f"{kind.__name__}@{id(kind)}")
+            self._described[module, is_stock_part], self.originals[made] = made, module
+        return self._described[module, is_stock_part]
+
+    def stock_part(self, module: Any) -> Module:
+        """What a subclass of a stock layer has from its base."""
+        return self.described(module, is_stock_part=True)
+
+    def is_tied(self, layer: Module) -> bool:
+        """Whether something else has used one of its weights first."""
+        claims = (self._claims.get(id(each)) for each in self.originals[layer].parameters())
+        return any(claim and claim[1].layer is not layer for claim in claims)
+
+    def claimed(
+        self, tensor: Tensor, owner: Module, name: str = "", layer: Module | None = None
+    ) -> Stored:
+        """The first to use a tensor owns it. One that no module holds may be made anew in each
+        call, so it is known by its values."""
+        if id(tensor) not in self._claims:
+            array, place = FRAMEWORK.to_numpy(tensor, copy=False), None
+            if not name:
+                name, place = _place_within(self.originals[owner], tensor)
+            stored = Stored(owner, name, array, tensor.requires_grad, layer)
+            claim = tensor, stored
+            if place:
+                self.places[stored] = place
+            elif not (layer or tensor.requires_grad):
+                claim = tensor, self._claims.setdefault((owner, *_contents_of(array)), claim)[1]
+            self._claims[id(tensor)] = claim
+        return self._claims[id(tensor)][1]
 
     def complete(self, program: Program) -> None:
         """Add what is too costly to find for every run: weights, and hints from the source."""
-        for scope in program.root.scopes():
+        for scope in (each for each in program.root.scopes() if not each.is_block):
             parent = scope.parent.module if scope.parent else None
             self._read_constructor(scope.module, parent, scope.path)
         for step in program.root.steps():
@@ -77,12 +115,14 @@ class Catalog:
             [role for role in unit.roles if not unit.slots_for(role)[0].weight.is_trainable]
             for unit in units
         ]
-        trains = [weight.requires_grad for weight in module.parameters()]
+        trains = [slot.weight.is_trainable for unit in units for slot in unit.slots]
         made.is_frozen = bool(trains) and not any(trains)
         for stored in (each for each in leaves_in(step.arguments) if isinstance(each, Stored)):
             self._read_stored(stored)
 
     def _read_stored(self, stored: Stored) -> None:
+        if stored.is_trainable:
+            stored.start = Start("normal", 0, 0.1)
         if stored.layer is None:
             owner = self.originals[stored.owner]
             stored.size_sources = sources.of_shape(owner, stored.name, len(stored.shape))
@@ -92,5 +132,23 @@ class Catalog:
             stored.role = next((s.role for s in slots if s.weight.own_name == stored.name), None)
 
 
+def _place_within(owner: Any, tensor: Tensor) -> tuple[str, tuple[Any, str] | None]:
+    """Its name there, and the module and the attribute that hold it."""
+    for path, module in owner.named_modules():
+        held = [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
+        for name, each in (*held, *vars(module).items()):
+            if each is tensor:
+                return f"{path}.{name}".replace("parametrizations.", "").strip("."), (module, name)
+    return "constant", None
+
+
+def _contents_of(array: Array) -> tuple[Any, ...]:
+    return array.dtype.name, array.shape, array.tobytes()
+
+
 def _units_of(module: Any) -> list[Unit]:
-    return [unit for layer in Inventory(module).layers() for unit in layer.units]
+    """Those of a subclass's own parts are none of its stock layer's."""
+    layers = Inventory(module).layers()
+    return [
+        u for each in (layers if FRAMEWORK.is_stock(module) else layers[:1]) for u in each.units
+    ]

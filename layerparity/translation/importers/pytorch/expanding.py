@@ -18,8 +18,13 @@ from parity_core.backends.pytorch.signatures import name_of
 class Expander:
     """`kept` are the names that have a rule of the user's."""
 
-    def __init__(self, tracing: AbstractContextManager[Any], kept: Collection[str]) -> None:
-        self._tracing, self._kept = tracing, kept
+    def __init__(
+        self,
+        tracing: AbstractContextManager[Any],
+        overwrite: Callable[[Tensor, Tensor], Tensor],
+        kept: Collection[str],
+    ) -> None:
+        self._tracing, self._overwrite, self._kept = tracing, overwrite, kept
         self._parts = WeakTensorKeyDictionary()
 
     def __call__(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -30,14 +35,16 @@ class Expander:
             args = (kwargs.pop("input"), *args)
         is_complex = any(map(_is_complex, leaves_in(args)))
         own = "im2col" if function is torch.nn.functional.unfold else name
+        if is_in_place and f"{name}_" in EXPANSIONS:
+            own = f"{name}_"
         expansion = TO_COMPLEX.get(name) or (OF_COMPLEX if is_complex else EXPANSIONS).get(own)
-        if not expansion or name in self._kept or not _takes(expansion, args, kwargs):
+        if not expansion or name in self._kept or not takes(expansion, args, kwargs):
             return NotImplemented
         given = mapped(self._in_parts, tuple(args)) if is_complex else args
         with self._tracing:
             result = expansion(*given, **kwargs)
-            if is_in_place and isinstance(result, Tensor):
-                return args[0].copy_(result)
+        if is_in_place and isinstance(result, Tensor):
+            return self._overwrite(args[0], result)
         if not isinstance(result, Parts):
             return result
         whole = args[0] if is_in_place else torch.complex(result.real, result.imag)
@@ -57,7 +64,7 @@ def _is_complex(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) and leaf.is_complex()
 
 
-def _takes(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+def takes(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
     try:
         inspect.signature(function).bind(*args, **kwargs)
     except TypeError:

@@ -1,6 +1,7 @@
 """torch functions that need no rule, because others that have one can say the same.
 
 Each is traced in place of the function of its name. `NotImplemented` leaves a call as it is.
+A name that ends in `_` is for the form in place, where that takes other arguments.
 """
 
 import math
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from layerparity.translation.importers.pytorch.numbers import Followed, plain
 from parity_core.backends.pytorch.composites import undispatched
 
 # torch writes these in Python.
@@ -167,6 +169,34 @@ def _new(x: Tensor, *given: Any) -> Tensor:
     return x.new_tensor(*given) if isinstance(given[0], list) else x.new_empty(*given)
 
 
+def _pad(x: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
+    """A width that follows a size may cut at one size and pad at another, so a cut is a slice."""
+    cuts = [isinstance(width, Followed) and plain(width) < 0 for width in pad]
+    if not any(cuts):
+        return NotImplemented
+    for place, width in enumerate(pad):
+        if cuts[place]:
+            part = slice(width) if place % 2 else slice(-width, None)
+            x = x[(..., part, *[slice(None)] * (place // 2))]
+    return functional.pad(x, [0 if cut else n for n, cut in zip(pad, cuts, strict=True)], mode, value)
+
+
+def _uniform(x: Tensor, low: Any = 0, high: Any = 1) -> Tensor:
+    drawn = torch.rand(x.shape, device=x.device)
+    return drawn if (plain(low), plain(high)) == (0, 1) else low + (high - low) * drawn
+
+
+def _normal(mean: Any, std: Any = 1.0, size: Any = None, device: Any = None) -> Tensor:
+    like = mean if isinstance(mean, Tensor) else std
+    if size is not None:
+        return mean + std * torch.randn(size, device=device)
+    return mean + std * torch.randn(like.shape, device=like.device)
+
+
+def _bernoulli(x: Tensor, p: Any = 0.5) -> Tensor:
+    return (torch.rand(x.shape, device=x.device) <= p).to(x.dtype)
+
+
 def _plain_cell(activation: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda x, state, w_x, w_h, b_x, b_h: activation(
         functional.linear(x, w_x, b_x) + functional.linear(state, w_h, b_h)
@@ -179,6 +209,8 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "addcdiv": lambda x, a, b, value=1: x + value * a / b,
     "addcmul": lambda x, a, b, value=1: x + value * a * b,
     "argsort": lambda x, *args, **kwargs: _sort(x, *args, **kwargs).indices,
+    "bernoulli": lambda x, p=None: _bernoulli(x, x if p is None else p),
+    "bernoulli_": _bernoulli,
     "bilinear": _bilinear,
     "broadcast_tensors": _broadcast,
     "bucketize": _bucketize,
@@ -207,16 +239,22 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "mse_loss": _loss(torch.square),
     "nan_to_num": _nan_to_num,
     "new": _new,
+    "normal": _normal,
+    "normal_": lambda x, mean=0.0, std=1.0: _normal(mean, std, x.shape, x.device),
+    "pad": _pad,
     "pairwise_distance": lambda a, b, p=2, eps=1e-6, keepdim=False: (a - b + eps).norm(
         p, -1, keepdim
     ),
     "pixel_unshuffle": _pixel_unshuffle,
+    "rand_like": lambda x, **_: torch.rand(x.shape, device=x.device),
+    "randn_like": lambda x, **_: torch.randn(x.shape, device=x.device),
     "rnn_relu_cell": _plain_cell(torch.relu),
     "rnn_tanh_cell": _plain_cell(torch.tanh),
     "sinc": _sinc,
     "softshrink": lambda x, lambd=0.5: x - x.clamp(-lambd, lambd),
     "sort": _sort,
     "tensordot": _tensordot,
+    "uniform": _uniform,
     "var_mean": _var_mean,
     "vstack": lambda tensors: torch.cat([x if x.ndim > 1 else x[None] for x in tensors]),
 }

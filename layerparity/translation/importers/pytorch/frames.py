@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
 import torch
 
@@ -30,6 +31,18 @@ def _is_model_code(code: CodeType) -> bool:
 def line_of(frames: list[FrameType]) -> str:
     frame = next((f for f in frames if is_users(f.f_code)), frames[0] if frames else None)
     return source_lines.line_of(frame) if frame else ""
+
+
+def calls_of(frames: list[FrameType]) -> tuple[Any, ...]:
+    """Where each frame stands, to the column."""
+    return tuple(_positions_of(f.f_code.co_filename, f.f_code)[f.f_lasti // 2] for f in frames)
+
+
+@lru_cache(maxsize=4096)
+def _positions_of(file: str, code: CodeType) -> list[int]:
+    """One for each instruction. Which one makes a call may change as Python speeds it up, but its
+    columns do not. The code of two files may be equal."""
+    return [hash((file, position)) for position in code.co_positions()]
 
 
 def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:

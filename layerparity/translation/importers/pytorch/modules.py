@@ -12,14 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from layerparity.translation.importers.pytorch import frames
+from layerparity.translation.importers.pytorch.adopting import OWN_PATH, adopted_call
 from layerparity.translation.importers.pytorch.calls.table import Call
 from layerparity.translation.importers.pytorch.catalog import Catalog
 from layerparity.translation.importers.pytorch.files import followed_through
 from layerparity.translation.importers.pytorch.layers import call_of
-from layerparity.translation.importers.pytorch.numbers import Followed
+from layerparity.translation.importers.pytorch.numbers import Followed, plain
 from layerparity.translation.importers.pytorch.packing import Packed
-from layerparity.translation.importers.pytorch.tracing import Tracer
+from layerparity.translation.importers.pytorch.tracing import Draws, Tracer
 from layerparity.translation.ir.program import (
+    Module,
+    Problem,
     Program,
     Scope,
     Step,
@@ -30,62 +34,67 @@ from layerparity.translation.ir.program import (
     mapped,
     values_in,
 )
+from parity_core.arrays import Arrays
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks
 from parity_core.backends.pytorch.modes import each_module_call, gradients_set, in_mode
 from parity_core.backends.pytorch.signatures import tensors_in
+from parity_core.space import Space
 from parity_core.undoing import attribute_set, undone_by
 from parity_core.vocabulary import Op
 
+# What a stock layer's settings come to while it is in inference mode.
+_IN_INFERENCE = {"rate": 0.0, "momentum": None}
+_OTHER_DRAWS = "draws random numbers from NumPy or Python"
+
 
 class Run:
-    """With `training`, all modules but the `held` ones are in training mode. Those in `inlined`
-    become part of their callers. The model is left as it was."""
+    """With `training`, the model is as its `train()` leaves it, but for the `held` modules."""
 
     def __init__(
         self,
-        model: nn.Module,
         catalog: Catalog,
         ruled: Collection[str],
-        inlined: Collection[Any] = (),
-        training: bool = False,
-        held: Collection[Any] = (),
+        training: bool,
+        held: Collection[Any],
+        draws: Draws,
     ) -> None:
-        self.model, self.catalog, self.inlined = model, catalog, inlined
-        self.training, self.held = training, held
-        self.program = Program(Scope(catalog.described(model)))
-        self.tracer = Tracer(self.program, self._stored, ruled)
-        # The modules that drew numbers from NumPy or Python, and the one that raised.
-        self.drawing: list[Any] = []
+        self.model, self.catalog, self.training, self.held = catalog.model, catalog, training, held
+        self.program = Program(Scope(catalog.described(self.model)))
+        self.tracer = Tracer(self.program, self._stored, self._adopted, ruled, draws)
+        # The innermost module that has raised.
         self.raising: Any = None
-        self._paths = {module: path for path, module in model.named_modules()}
-        self._owners: dict[Any, Any] = {model: None}
-        self._homes: dict[int, tuple[Tensor, Stored]] = {}
-        self._read: dict[tuple[Scope, int], Value] = {}
+        self._read: dict[tuple[Scope, Stored], Value] = {}
         self._chance = _state_of_chance()
 
     def __call__(self, args: list[Tensor], kwargs: dict[str, Tensor]) -> Program:
         tracer, root = self.tracer, self.program.root
-        for name, tensor in _named(self.model, args, kwargs):
+        given = list(_named(self.model, args, kwargs))
+        for name, tensor in given:
             value = Value(FRAMEWORK.dtype_name(tensor), tuple(tensor.shape), follows_inputs=True)
             value.has_gradient, root.arguments[value] = tensor.is_floating_point(), name
-            tracer.bind(tensor, value)
+            tracer.memory.bind(tensor, value)
         with self._watching():
             output = self.model(*args, **kwargs)
             with tracer.busy():
                 self.program.output = tracer.described(_as_containers(output))
+        for name, tensor in given:
+            self._require_unchanged(name, tracer.memory[tensor])
         return self.program
+
+    def _require_unchanged(self, name: str, value: Value) -> None:
+        """The caller would see the write, and the port's caller cannot."""
+        if value.step and value not in values_in(self.program.output):
+            what = f"writes into its input `{name}`; return it too, or write into a clone"
+            self.tracer.problems.append(Problem(value.step.line, what))
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
         with ExitStack() as undo:
-            undo.enter_context(undone_by(Inventory(self.model).state.restore, True))
-            undo.enter_context(FRAMEWORK.prepared(list(self._paths), False))
-            FRAMEWORK.refresh(self.model)
-            undo.enter_context(generators_kept())
-            undo.enter_context(followed_through(self._paths, self.tracer))
+            undo.enter_context(in_mode_and_restored(self.model, self.training, self.held))
+            undo.enter_context(followed_through(self.catalog.paths, self.tracer))
             undo.enter_context(as_if_exporting())
             undo.enter_context(gradients_set(True))
             undo.enter_context(each_module_call(self._call, unless=lambda: self.tracer.is_busy))
@@ -98,15 +107,14 @@ class Run:
         path = () if is_root else self._path_to(module)
         self._note_chance()
         if path and (call := self._as_a_stock_layer(module, args, kwargs)):
-            step = self._stock_step(module, path, call)
+            step = self._stock_step(self.catalog.described(module), path, call)
             return self._run_stock(step, module, proceed, args, kwargs)
         with ExitStack() as undo:
             if is_root or (path and self._is_a_class(module, path)):
                 undo.enter_context(self._scope(module, path, args, kwargs, sys._getframe()))
-            tracer.running.append((module, self._paths.get(module, "")))
+            tracer.running.append((module, self.catalog.paths.get(module, "")))
             undo.callback(tracer.running.pop)
             undo.callback(self._note_chance)
-            vars(module)["training"] = self.training and module not in self.held
             try:
                 output = proceed(*args, **kwargs)
             except Exception:
@@ -124,8 +132,9 @@ class Run:
         tracer, scope = self.tracer, self.tracer.scope
         with ExitStack() as undo:
             if path:
-                self._owners[module] = self._module_of(scope)
+                self.catalog.owners[module] = self._module_of(scope)
                 scope = Scope(self.catalog.described(module), scope, path)
+                scope.site = tracer.site(".".join(path), frames.running_frames(tracer.entry))
                 with tracer.busy():
                     for name, given in _named(module, args, kwargs):
                         scope.arguments.setdefault(tracer.described(given), name)
@@ -138,16 +147,33 @@ class Run:
                     undo.enter_context(attribute_set(module, name, setting))
             yield
 
-    def _stock_step(self, module: Any, path: tuple[str, ...], call: Call) -> Step:
-        tracer = self.tracer
-        self._owners[module] = self._module_of(tracer.scope)
+    def _stock_step(self, layer: Module, path: tuple[str, ...], call: Call) -> Step:
+        tracer, module = self.tracer, self.catalog.originals[layer]
+        self.catalog.owners.setdefault(module, self._module_of(tracer.scope))
+        if self.training and not module.training:
+            call.arguments |= {n: each for n, each in _IN_INFERENCE.items() if n in call.arguments}
         with tracer.busy():
             weights = module.state_dict(keep_vars=True).items()
-            own = {id(tensor): self._claim(tensor, name, module) for name, tensor in weights}
+            own = {
+                id(x): self.catalog.claimed(x, tracer.scope.module, n, layer) for n, x in weights
+            }
             arguments = tracer.described(mapped(lambda x: own.get(id(x), x), call.arguments))
             step = tracer.add(call.op, arguments, type(module).__name__)
-        step.layer = StockLayer(self.catalog.described(module), path)
+        step.layer = StockLayer(layer, path)
         return step
+
+    def _adopted(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
+        """The result of a function that is the stock layer in a subclass of one, or None."""
+        tracer, module = self.tracer, self._module_of(self.tracer.scope)
+        numbers = [each.value for each in leaves_in([args, kwargs]) if isinstance(each, Followed)]
+        if FRAMEWORK.is_stock(module) or not tracer.of_tensors.isdisjoint(numbers):
+            return None
+        with tracer.busy():
+            call = adopted_call(module, name, *mapped(plain, (tuple(args), kwargs)))
+        if call is None or self.catalog.is_tied(layer := self.catalog.stock_part(module)):
+            return None
+        step = self._stock_step(layer, OWN_PATH, call)
+        return self._run_stock(step, module, function, args, kwargs)
 
     def _run_stock(
         self, step: Step, module: Any, proceed: Callable[..., Any], args: Any, kwargs: Any
@@ -166,6 +192,8 @@ class Run:
             is_trained = any(weight.requires_grad for weight in module.parameters())
             made = tensors_in((output[0].padded, output[1]) if packed else output)
             self.tracer.made(step, list(made), is_trained)
+            if any(output is each for each in args):
+                self.tracer.memory.note_write(output)
         return output
 
     def _module_of(self, scope: Scope) -> Any:
@@ -174,21 +202,16 @@ class Run:
     def _path_to(self, module: Any) -> tuple[str, ...]:
         """From the scope's module. It is empty if that cannot own it."""
         owner = self._module_of(self.tracer.scope)
-        is_taken = self._owners.get(module, owner) is not owner and bool(module.state_dict())
+        is_taken = self.catalog.owners.get(module, owner) is not owner and bool(module.state_dict())
         found = (path for path, each in owner.named_modules() if each is module and path)
-        return (
-            ()
-            if is_taken or module in self.inlined
-            else tuple(filter(None, next(found, "").split(".")))
-        )
+        return () if is_taken else tuple(filter(None, next(found, "").split(".")))
 
     def _as_a_stock_layer(self, module: Any, args: Any, kwargs: Any) -> Call | None:
         is_changed = has_hooks(module) or hasattr(module, "parametrizations")
         if not FRAMEWORK.is_stock(module) or is_changed:
             return None
-        homes = (self._homes.get(id(weight)) for weight in module.parameters())
-        if any(home and home[1].layer is not self.catalog.described(module) for home in homes):
-            return None  # It is tied to another.
+        if self.catalog.is_tied(self.catalog.described(module)):
+            return None
         with self.tracer.busy():
             return call_of(module, _bound(module, args, kwargs))
 
@@ -203,51 +226,56 @@ class Run:
             or hasattr(module, "parametrizations")
         )
 
-    def _claim(self, tensor: Tensor, name: str, layer: Any = None) -> Stored:
-        """The first to use a tensor owns it."""
-        if id(tensor) not in self._homes:
-            array, owner = FRAMEWORK.to_numpy(tensor, copy=False), self.tracer.scope.module
-            holder = None if layer is None else self.catalog.described(layer)
-            self._homes[id(tensor)] = (
-                tensor,
-                Stored(owner, name, array, tensor.requires_grad, holder),
-            )
-        return self._homes[id(tensor)][1]
-
     def _stored(self, tensor: Tensor) -> Value:
         """It is read in the nearest scope that can reach its owner."""
-        stored = self._claim(tensor, _name_within(self._module_of(self.tracer.scope), tensor))
+        stored = self.catalog.claimed(tensor, self.tracer.scope.module)
         owners = [self.catalog.originals[stored.owner]]
-        while owners[-1] is not None:
-            owners.append(self._owners[owners[-1]])
+        while owners[-1] is not self.model:
+            owners.append(self.catalog.owners[owners[-1]])
         scope = next(
             s for s in reversed(self.tracer.scope.lineage()) if self._module_of(s) in owners
         )
-        if (scope, id(tensor)) not in self._read:
+        if (scope, stored) not in self._read:
             step = self.tracer.add(Op.STORED, {"stored": stored}, scope=scope)
             step.outputs = [Value(FRAMEWORK.dtype_name(tensor), stored.array.shape, step)]
             step.outputs[0].has_gradient = stored.is_trainable
-            self._read[scope, id(tensor)] = step.outputs[0]
-        return self._read[scope, id(tensor)]
+            self._read[scope, stored] = step.outputs[0]
+        return self._read[scope, stored]
 
     def _note_chance(self) -> None:
         before, self._chance = self._chance, _state_of_chance()
-        if before != self._chance and self.tracer.running:
-            self.drawing.append(self.tracer.running[-1][0])
+        if before != self._chance and self.tracer.running and self.training:
+            module = self.tracer.running[-1][0]
+            code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
+            line = f"{code.co_filename}:{code.co_firstlineno}" if code else ""
+            if module not in self.held:
+                self.tracer.problems_by_module.setdefault(module, Problem(line, _OTHER_DRAWS))
+
+
+@contextmanager
+def in_mode_and_restored(model: Any, training: bool, held: Collection[Any]) -> Iterator[None]:
+    with ExitStack() as undo:
+        undo.enter_context(undone_by(Inventory(model).state.restore, True))
+        undo.enter_context(FRAMEWORK.prepared(list(model.modules()), training))
+        if not training:
+            FRAMEWORK.refresh(model)
+        for module in held:
+            undo.enter_context(attribute_set(module, "training", False))
+        undo.enter_context(generators_kept())
+        yield
+
+
+def split_arguments(model: Any, space: Space, arrays: Arrays) -> tuple[list[Any], dict[str, Any]]:
+    """As tensors on the model's device: those that go by position, and those that go by keyword."""
+    device = FRAMEWORK.device_tensor(list(model.modules()))
+    tensors = [FRAMEWORK.to_tensor(array, device) for array in arrays]
+    given = list(zip(space.conventions()[0].keywords or [None] * len(arrays), tensors, strict=True))
+    return [x for name, x in given if not name], {name: x for name, x in given if name}
 
 
 def _state_of_chance() -> Any:
     state: Any = np.random.get_state()
     return random.getstate()[1][-2:], state[2], int(state[1][0])
-
-
-def _name_within(owner: nn.Module, tensor: Tensor) -> str:
-    for path, module in owner.named_modules():
-        held = [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]
-        for name, each in (*held, *vars(module).items()):
-            if each is tensor:
-                return f"{path}.{name}".replace("parametrizations.", "").strip(".")
-    return "constant"
 
 
 def _bound(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:

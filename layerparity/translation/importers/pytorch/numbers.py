@@ -4,7 +4,7 @@ import builtins
 import math
 import operator
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -28,7 +28,8 @@ _OF_MATH = ("sqrt", "log", "exp", "ceil", "floor")
 
 class Listener(Protocol):
     def computed(self, symbol: str, operands: tuple[Any, ...], result: Any) -> Any: ...
-    def compared(self, symbol: str, left: Any, right: Any, holds: bool) -> None: ...
+    def compared(self, symbol: str, left: Any, right: Any) -> bool: ...
+    def positions(self, start: Any, stop: Any, step: Any) -> Sequence[int]: ...
 
 
 class Followed:
@@ -40,6 +41,28 @@ class Followed:
 
     def __neg__(self) -> Any:
         return self.listener.computed("neg", (self,), -plain(self))
+
+    def __abs__(self) -> Any:
+        return self.listener.computed("abs", (self,), abs(plain(self)))
+
+    def __ceil__(self) -> Any:
+        return self.listener.computed("ceil", (self,), math.ceil(plain(self)))
+
+    def __floor__(self) -> Any:
+        return self.listener.computed("floor", (self,), math.floor(plain(self)))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        result = round(plain(self), digits)
+        return self.listener.computed("round", (self,), result) if digits is None else result
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return self // other, self % other
+
+    def __lshift__(self: Any, other: Any) -> Any:
+        return self * 2**other
+
+    def __rshift__(self: Any, other: Any) -> Any:
+        return self // 2**other
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return type(plain(self)), (plain(self),)
@@ -53,6 +76,16 @@ class _Float(Followed, float):
     __hash__ = float.__hash__
 
 
+class FloatConstant(float):
+    """A plain float would take a followed int for any other, as in `0.5 * time`. This one leaves
+    the operation to it."""
+
+
+def holds(symbol: str, left: Any, right: Any) -> bool:
+    name = next(name for name, each in _COMPARISONS.items() if each == symbol)
+    return bool(getattr(operator, name)(plain(left), plain(right)))
+
+
 def followed(value: Value, listener: Listener) -> Any:
     number = (_Int if isinstance(value.number, int) else _Float)(value.number)
     number.value, number.listener = value, listener
@@ -60,7 +93,9 @@ def followed(value: Value, listener: Listener) -> Any:
 
 
 def plain(value: Any) -> Any:
-    return value.value.number if isinstance(value, Followed) else value
+    if isinstance(value, Followed):
+        return value.value.number
+    return float(value) if isinstance(value, FloatConstant) else value
 
 
 def _operator(name: str, is_reflected: bool) -> Callable[[Followed, Any], Any]:
@@ -68,17 +103,22 @@ def _operator(name: str, is_reflected: bool) -> Callable[[Followed, Any], Any]:
         if not isinstance(other, int | float):
             return NotImplemented
         left, right = (other, self) if is_reflected else (self, other)
+        if name in _COMPARISONS:
+            return self.listener.compared(_COMPARISONS[name], left, right)
         result = getattr(operator, name)(plain(left), plain(right))
-        if name in _BINARY:
-            return self.listener.computed(_BINARY[name], (left, right), result)
-        self.listener.compared(_COMPARISONS[name], left, right, result)
-        return result
+        return self.listener.computed(_BINARY[name], (left, right), result)
 
     return apply
 
 
+def _giving_way(name: str) -> Callable[[float, Any], Any]:
+    own = getattr(float, f"__{name}__")
+    return lambda self, other: NotImplemented if isinstance(other, Followed) else own(self, other)
+
+
 for _name in (*_BINARY, *_COMPARISONS):
     setattr(Followed, f"__{_name}__", _operator(_name, is_reflected=False))
+    setattr(FloatConstant, f"__{_name}__", _giving_way(_name))
 for _name in _BINARY:
     setattr(Followed, f"__r{_name}__", _operator(_name, is_reflected=True))
 
@@ -111,9 +151,21 @@ _STAND_INS = {
 }
 
 
+class _LikeRange(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, range)
+
+    def __call__(cls, *args: Any) -> Sequence[int]:
+        given = [each.item() if isinstance(each, torch.Tensor) else each for each in args]
+        known = next((each for each in given if isinstance(each, Followed)), None)
+        if known is None:
+            return range(*given)
+        return known.listener.positions(*([0, *given, 1] if len(given) == 1 else [*given, 1][:3]))
+
+
 def _of_math(listener: Listener, thread: int, name: str, *args: Any) -> Any:
     """Even of plain numbers, since `math.log(1e4)` says more than its value does."""
-    result = getattr(math, name)(*args)
+    result = getattr(math, name)(*map(plain, args))
     if threading.get_ident() == thread and len(args) == 1 and isinstance(args[0], int | float):
         return listener.computed(name, args, result)
     return result
@@ -121,7 +173,8 @@ def _of_math(listener: Listener, thread: int, name: str, *args: Any) -> Any:
 
 def stand_ins(names: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
     """For a file with these global names: `int(n)` and `math.sqrt(n)` would give plain numbers."""
-    own = {name: each for name, each in _STAND_INS.items() if name not in names}
+    every = _STAND_INS | {"range": _LikeRange("range", (), {})}
+    own = {name: each for name, each in every.items() if name not in names}
     if names.get("math") is math:
         thread = threading.get_ident()
         functions = {name: partial(_of_math, listener, thread, name) for name in _OF_MATH}

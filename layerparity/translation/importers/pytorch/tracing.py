@@ -1,24 +1,26 @@
 """One real run of a model, written down as steps."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from layerparity.translation.importers.pytorch import frames
-from layerparity.translation.importers.pytorch.expanding import Expander
-from layerparity.translation.importers.pytorch.numbers import Followed, followed, plain
+from layerparity.translation.importers.pytorch.expanding import Expander, takes
+from layerparity.translation.importers.pytorch.hidden_decisions import HIDDEN_DECISIONS
+from layerparity.translation.importers.pytorch.numbers import Followed, followed, holds, plain
+from layerparity.translation.importers.pytorch.views import Memory
 from layerparity.translation.ir.program import (
     Problem,
     Program,
     Scope,
+    Site,
     Step,
     Value,
     leaves_in,
@@ -39,49 +41,67 @@ _ESCAPES = {
     **dict.fromkeys(("item", "equal", "allclose", "contains", "is_nonzero"), _BRANCH),
     **dict.fromkeys(("tolist", "numpy", "array"), _LEAVES),
 }
-# (the path of its module, its line, its name, how many of those came before)
-Key = tuple[str, str, str, int]
+# As shares of all draws. A normal one lies this many deviations from end to end.
+LOWEST_DRAW, MIDDLE_DRAW, HIGHEST_DRAW, NORMAL_SPAN = 1e-6, 0.5, 1 - 1e-6, 12
+# (a function's name, the function, its arguments) -> its result, if a stock layer stands for it
+Adopter = Callable[[str, Any, Any, dict[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """What stands for a run's random numbers: `share` in the draw `index`, or with None in all.
+    The others are in the middle, so that no layer is dropped by chance."""
+
+    share: float = MIDDLE_DRAW
+    index: int | None = None
+
+    def number(self, index: int, is_normal: bool) -> float:
+        share = self.share if self.index in (None, index) else MIDDLE_DRAW
+        return (share - MIDDLE_DRAW) * NORMAL_SPAN if is_normal else share
 
 
 class Tracer(TorchFunctionMode):
     """`stored` gives the value of a tensor that no step has made. The user has `ruled` names."""
 
     def __init__(
-        self, program: Program, stored: Callable[[Tensor], Value], ruled: Collection[str]
+        self,
+        program: Program,
+        stored: Callable[[Tensor], Value],
+        adopted: Adopter,
+        ruled: Collection[str],
+        draws: Draws,
     ) -> None:
         super().__init__()
-        self.program, self.scope, self._stored = program, program.root, stored
+        self.program, self.scope = program, program.root
         # The running modules, each with its path, and the frame that entered the scope.
         self.running: list[tuple[Any, str]] = []
         self.entry: FrameType | None = None
-        # What tells each step from all others in every run, and the innermost module that ran it.
-        self.keys: dict[Step, Key] = {}
-        self.modules: dict[Step, Any] = {}
-        self.random_branches: list[str] = []
+        self.problems: list[Problem] = []
+        self.problems_by_module: dict[Any, Problem] = {}
         self.is_busy = False
-        self._expander = Expander(self, ruled)
-        self._values = WeakTensorKeyDictionary()
+        self.memory = Memory(stored, self._emitted)
+        # The numbers that follow from a tensor, and not from a module's attributes alone.
+        self.of_tensors: set[Value] = set()
+        self._adopted, self._draws, self._drawn = adopted, draws, 0
+        self._expander = Expander(self, self._overwritten, ruled)
         self._sizes: dict[tuple[Scope, Value, int], Any] = {}
-        self._counts: Counter[tuple[Any, ...]] = Counter()
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, name_of(function)[0]
-        if self.is_busy:
+        if self.is_busy or name == "_set_grad_enabled":
             return function(*args, **kwargs)
+        decide = HIDDEN_DECISIONS.get(name)
+        if decide and takes(decide, (self, *args), kwargs):
+            with self:
+                decide(self, *args, **kwargs)
         if (expanded := self._expander(function, args, kwargs)) is not NotImplemented:
             return expanded
         if name in ("shape", "size", "numel", "nelement"):
-            with self.busy():
-                sized = self._expander.real_part(args[0])
-                sizes = [self._size(sized, axis) for axis in range(sized.ndim)]
-            if name in ("numel", "nelement"):
-                return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
-            axes = [*args[1:], *kwargs.values()]
-            return sizes[axes[0]] if axes and axes[0] is not None else torch.Size(sizes)
-        if name == "_set_grad_enabled":
-            return function(*args, **kwargs)
+            return self._sizes_of(name, *args, *kwargs.values())
+        if (adopted := self._adopted(name, function, args, kwargs)) is not None:
+            return adopted
         with self.busy():
             return self._call(name, function, args, kwargs)
 
@@ -93,10 +113,7 @@ class Tracer(TorchFunctionMode):
         finally:
             self.is_busy = before
 
-    def bind(self, tensor: Tensor, value: Value) -> None:
-        self._values[tensor] = value, version_of(tensor)
-
-    def described(self, arguments: Any, is_written: bool = False) -> Any:
+    def described(self, arguments: Any) -> Any:
         """With values for tensors and followed numbers, and names for torch's types."""
         running = frames.running_frames(self.entry)
         objects = [leaf for leaf in leaves_in(arguments) if isinstance(leaf, Tensor | Followed)]
@@ -108,8 +125,8 @@ class Tracer(TorchFunctionMode):
             if isinstance(leaf, torch.device | torch.layout | torch.memory_format):
                 return None
             if not isinstance(leaf, Tensor | Followed):
-                return leaf.item() if hasattr(leaf, "item") and not leaf.shape else leaf
-            value = leaf.value if isinstance(leaf, Followed) else self._value(leaf, is_written)
+                return leaf.item() if hasattr(leaf, "item") and not leaf.shape else plain(leaf)
+            value = leaf.value if isinstance(leaf, Followed) else self.memory[leaf]
             known = value.names.setdefault(self.scope, [])
             known += [name for name in names.get(id(leaf), ()) if name not in known]
             return value
@@ -119,13 +136,15 @@ class Tracer(TorchFunctionMode):
     def add(
         self, op: Op, arguments: dict[str, Any], spelling: str = "", scope: Scope | None = None
     ) -> Step:
-        line = frames.line_of(frames.running_frames(self.entry) or frames.running_frames(None))
+        running = frames.running_frames(self.entry)
+        line = frames.line_of(running or frames.running_frames(None))
         step = Step(op, arguments, scope or self.scope, line, spelling)
+        step.site = self.site(spelling or op.name, running)
         step.scope.items.append(step)
-        self.modules[step], path = self.running[-1] if self.running else (None, "")
-        self._counts[place := (path, line, spelling or op.name)] += 1
-        self.keys[step] = (*place, self._counts[place])
         return step
+
+    def site(self, name: str, running: list[FrameType]) -> Site:
+        return Site(self.running[-1][1] if self.running else "", name, frames.calls_of(running))
 
     def add_call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
         """As it is spelled. `calls` describes it later, once it is known which sizes vary."""
@@ -140,92 +159,160 @@ class Tracer(TorchFunctionMode):
             value.has_gradient &= torch.is_grad_enabled() and step.spelling != "detach"
             if not (value.follows_inputs or value.has_gradient) and tensor.numel() <= LARGEST_TABLE:
                 value.array = FRAMEWORK.to_numpy(tensor)
-            self.bind(tensor, value)
+            self.memory.bind(tensor, value)
 
     def number(self, step: Step, number: Any) -> Any:
         value = _result(step, "int64" if isinstance(number, int) else "float32", None)
         value.number = number
+        if step.op in (Op.SIZE, Op.FOREIGN) or not self.of_tensors.isdisjoint(step.operands):
+            self.of_tensors.add(value)
         return followed(value, self)
 
     def computed(self, symbol: str, operands: tuple[Any, ...], result: Any) -> Any:
         if self.is_busy or isinstance(result, complex):
             return result
         with self.busy():
-            return self.number(
-                self.add(Op.ARITHMETIC, {"symbol": symbol, "numbers": self.described([*operands])}),
-                result,
-            )
+            arguments = {"symbol": symbol, "numbers": self.described([*operands])}
+            return self.number(self.add(Op.ARITHMETIC, arguments, symbol), result)
 
-    def compared(self, symbol: str, left: Any, right: Any, holds: bool) -> None:
-        if not (self.is_busy or frames.only_checks(frames.running_frames(self.entry))):
-            with self.busy():
-                sides = self.described({"left": left, "right": right})
-                step = self.add(Op.GUARD, {"symbol": symbol, **sides, "holds": holds})
-                self._escaped(step.operands, _BRANCH)
+    def compared(self, symbol: str, left: Any, right: Any) -> bool:
+        """A comparison in the model's own code."""
+        if self.is_busy or frames.only_checks(frames.running_frames(self.entry)):
+            return holds(symbol, left, right)
+        if any(each.value.follows_inputs for each in (left, right) if isinstance(each, Followed)):
+            self.refuse(_BRANCH)
+            return holds(symbol, left, right)
+        return self.decided(symbol, left, right)
+
+    def decided(self, symbol: str, left: Any, right: Any) -> bool:
+        outcome = holds(symbol, left, right)
+        if isinstance(left, Followed) or isinstance(right, Followed):
+            self._guard(self.computed(symbol, (left, right), outcome).value)
+        return outcome
+
+    def counted(self, count: Any) -> None:
+        """A loop may follow, with this many rounds."""
+        if isinstance(count, Followed) and self.decided(">", count, 0):
+            self.add(Op.ROUNDS, {"count": count.value})
+
+    def positions(self, start: Any, stop: Any, step: Any) -> Sequence[int]:
+        """What stands for a `range` of followed numbers."""
+        own = range(plain(start), plain(stop), plain(step))
+        given = {each.value for each in (start, stop, step) if isinstance(each, Followed)}
+        if self.is_busy or self.of_tensors.isdisjoint(given):
+            return own
+        is_from_zero = own.start == 0 and not isinstance(start, Followed)
+        is_by_one = own.step == 1 and not isinstance(step, Followed)
+        span = stop if is_from_zero else stop - start
+        count = span if is_by_one else (span + (step - 1 if own.step > 0 else step + 1)) // step
+        self.counted(count)
+        found = []
+        for index in range(len(own)):
+            each = self.number(self.add(Op.POSITION, {"count": count.value, "index": index}), index)
+            each = each if is_by_one else each * step
+            found.append(each if is_from_zero else each + start)
+        return found
+
+    def refuse(self, what: str) -> None:
+        problem = Problem(frames.line_of(frames.running_frames(None)), what)
+        self.problems.append(problem)
+        self.problems_by_module.setdefault(self.running[-1][0] if self.running else None, problem)
+
+    def _guard(self, condition: Value) -> None:
+        self.add(Op.GUARD, {"condition": condition, "holds": condition.number})
 
     def _call(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         given = list(tensors_in([args, [*kwargs.values()]]))
-        before = [(self._values.get(tensor), version_of(tensor)) for tensor in given]
+        if name == "setitem" and self.memory.is_written_back(*args):
+            return None
+        versions = list(map(version_of, given))
         with torch.no_grad():
             result = args[0].clone() if name in DROPOUTS else function(*args, **kwargs)
         made = [args[0]] if name == "setitem" else list(tensors_in(result))
         if name in _ESCAPES and not made:
-            if function is Tensor.item and not isinstance(result, bool | complex):
-                return self.number(self.add_call("item", self.described(args), {}), result)
-            self._escaped([known[0] for known, _ in before if known], _ESCAPES[name])
+            return self._escaped(name, function, given, result)
         is_idle = len(made) == 1 and any(
             made[0] is tensor and version_of(tensor) == version
-            for tensor, (_, version) in zip(given, before, strict=True)
+            for tensor, version in zip(given, versions, strict=True)
         )
-        if made and not is_idle:
-            is_written = any(tensor is each for tensor in made for each in given)
-            self._write_down(
-                name, self.described((tuple(args), kwargs), is_written), made, is_written
-            )
+        if name == "contiguous" and not is_idle:  # Whether it copies may depend on a size.
+            self.memory.bind(result, self.described(given[0]))
+        elif made and not is_idle:
+            self._write_down(name, (tuple(args), kwargs), given, made)
         return result
 
-    def _write_down(self, name: str, arguments: Any, made: list[Tensor], is_written: bool) -> None:
-        step = self.add_call(name, *arguments)
+    def _write_down(self, name: str, call: Any, given: list[Tensor], made: list[Tensor]) -> None:
+        step = self.add_call(name, *self.described(call))
         self.made(step, made)
-        if is_written:
+        if any(tensor is each for tensor in made for each in given):
             step.outputs[0].names[self.scope] = [*step.operands[0].names[self.scope]]
+            self.memory.note_write(made[0])
+        else:
+            self.memory.note_views(step, given, made)
+        if "empty" in name:  # It is made only to be filled, and need not be written for its sizes.
+            sizes = [each for each in leaves_in(call[0]) if isinstance(each, int)]
+            if name == "empty_like":
+                sizes = [self._size(given[0], axis) for axis in range(made[0].ndim)]
+            for axis, size in enumerate(sizes if len(sizes) == made[0].ndim else ()):
+                self._sizes[self.scope, step.outputs[0], axis] = size
         if effect_of(name) is Effect.DRAWS and name not in DROPOUTS:
             for value in step.outputs:
                 value.is_random = True
-            if name in ("rand", "uniform"):  # So that no layer is dropped by chance.
-                self.bind(made[0].fill_(0.5), step.outputs[0])
+            if name in ("rand", "randn"):
+                made[0].fill_(self._draws.number(self._drawn, is_normal=name == "randn"))
+                self._drawn += 1
 
-    def _value(self, tensor: Tensor, is_written: bool) -> Value:
-        if tensor not in self._values:
-            return self._stored(tensor)
-        value, version = self._values[tensor]
-        if version != version_of(tensor) and not is_written:
-            what = "reads a tensor that was written to through a view; assign to a slice of it"
-            self.program.suspects.append(self._problem(what))
-        return value
+    def _emitted(self, name: str, args: Any, kwargs: Any, like: list[Value]) -> list[Value]:
+        step = self.add_call(name, args, kwargs)
+        return [_result(step, each.dtype, each.shape) for each in like]
+
+    def _overwritten(self, tensor: Tensor, result: Tensor) -> Tensor:
+        """The end of an expansion in place."""
+        with self:
+            result = result.to(tensor.dtype)
+        with self.busy(), torch.no_grad():
+            self.memory.bind(tensor.copy_(result), self.memory[result])
+            self.memory.note_write(tensor)
+        return tensor
+
+    def _sizes_of(self, name: str, tensor: Tensor, axis: Any = None) -> Any:
+        with self.busy():
+            sized = self._expander.real_part(tensor)
+            if axis is not None:
+                return self._size(sized, range(sized.ndim)[axis])
+            sizes = [self._size(sized, each) for each in range(sized.ndim)]
+        if name in ("numel", "nelement"):
+            return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
+        return torch.Size(sizes)
 
     def _size(self, tensor: Tensor, axis: int) -> Any:
-        if tensor not in self._values:  # A weight is not claimed just for its size.
+        if tensor not in self.memory:  # A weight is not claimed just for its size.
             return tensor.shape[axis]
-        key = (self.scope, self.described(tensor, is_written=True), axis)
+        key = (self.scope, self.described(tensor), axis)
         if key not in self._sizes:
-            self._sizes[key] = self.number(
-                self.add(Op.SIZE, {"x": key[1], "axis": axis}), tensor.shape[axis]
-            )
+            step = self.add(Op.SIZE, {"x": key[1], "axis": axis}, f"size {axis}")
+            self._sizes[key] = self.number(step, tensor.shape[axis])
             value = self._sizes[key].value
             value.follows_inputs = value.is_random = value.has_gradient = False
         return self._sizes[key]
 
-    def _escaped(self, values: list[Value], what: str) -> None:
+    def _escaped(self, name: str, function: Any, given: list[Tensor], result: Any) -> Any:
+        """Values leave torch. One number can be followed, and a random one may steer a branch."""
+        if function is Tensor.item and not isinstance(result, bool | complex):
+            return self.number(self.add_call("item", self.described((given[0],)), {}), result)
+        values = [self.memory[tensor] for tensor in given if tensor in self.memory]
         if frames.only_checks(frames.running_frames(self.entry)):
-            return
-        if any(value.follows_inputs for value in values):
-            self.program.problems.append(self._problem(what))
-        elif any(value.is_random for value in values):
-            self.random_branches.append(self._problem(what).line)
-
-    def _problem(self, what: str) -> Problem:
-        return Problem(frames.line_of(frames.running_frames(None)), what)
+            return result
+        is_random = any(value.is_random for value in values)
+        if any(value.follows_inputs for value in values) or (is_random and name != "item"):
+            self.refuse(_ESCAPES[name])
+        elif name == "item" and values and not isinstance(result, complex):
+            number = self.number(self.add_call("item", (values[0],), {}), result)
+            if isinstance(result, bool):
+                self._guard(number.value)
+            elif is_random:
+                self.refuse(_LEAVES)
+        return result
 
 
 def _result(step: Step, dtype: str, shape: tuple[int, ...] | None) -> Value:

@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -22,16 +22,32 @@ from layerparity.translation.ir.program import (
 from layerparity.translation.passes.instances import Instance, written
 from layerparity.translation.passes.loops import rolled
 from layerparity.translation.passes.names import identifier, unused
+from layerparity.translation.passes.naming import statements_of
 from layerparity.translation.passes.routing import Routes
-from layerparity.translation.passes.statements import VARIABLE, Body, parsed, variables_in
-from layerparity.translation.writers.keras.operands import NoRule, Number, Tensor, number
-from layerparity.translation.writers.keras.rules.table import Rule
+from layerparity.translation.passes.statements import Body
+from layerparity.translation.passes.syntax import VARIABLE, parsed, variables_in
+from layerparity.translation.writers.keras.initializers import Initializers
+from layerparity.translation.writers.keras.operands import NoRule, Number, Tensor, number, sequence
+from layerparity.translation.writers.keras.rules.table import Rule, call
 from layerparity.translation.writers.keras.steps import Filling, StepWriter
 from layerparity.translation.writers.keras.target import RESERVED
 from parity_core.vocabulary import Op, Type
 
 # These say which operation is meant, so they never become a class's arguments.
 _STRUCTURAL = (Type.AXIS, Type.AXES, Type.NEW_AXES, Type.COUNT)
+# What to call a result that the user's code has no name for.
+_RESULTS = {
+    Op.ADD: "total",
+    Op.ATTENTION: "attended",
+    Op.BROADCAST: "expanded",
+    Op.CONCAT: "joined",
+    Op.MATMUL: "product",
+    Op.MUL: "product",
+    Op.PAD: "padded",
+    Op.RESHAPE: "reshaped",
+    Op.SLICE: "part",
+    Op.STACK: "stacked",
+}
 
 
 @dataclass
@@ -48,6 +64,7 @@ class Writer:
         self.live, self.routes = set(self.program.live_steps()), Routes(self.program)
         operands = (value for step in self.live for value in step.operands)
         self.used = {*values_in(self.program.output), *operands}
+        self.initializers = Initializers(self.program)
         self.root = Instance(self.program.root.module, _attributes_of(keras.Model))
         self.instances = {self.root.module: self.root}
         _Call(self, self.program.root, self.root).write(list(self.program.root.arguments))
@@ -64,11 +81,7 @@ class _Call:
         """It gives the results, in terms of its own parameters and variables."""
         for value in parameters:
             self._take(value)
-        for item in self.scope.items:
-            if isinstance(item, Scope):
-                self._child(item)
-            elif item in self.writer.live:
-                self._step(item)
+        self._items(self.scope)
         results = {value: self.operands[value] for value in self.writer.routes.given_by(self.scope)}
         if self.scope.parent is None:
             self.body.add(_nested(mapped(self._operand, self.writer.program.output)))
@@ -77,22 +90,70 @@ class _Call:
         self._finish()
         return results
 
+    def _items(self, scope: Scope) -> None:
+        for item in scope.items:
+            if isinstance(item, Scope):
+                self._child(item)
+            elif item in self.writer.live and item.op is not Op.PARAMETERS:
+                {Op.BRANCH: self._branch, Op.LOOP: self._loop}.get(item.op, self._step)(item)
+
+    def _block(self, block: Scope, hint: str, parameters: Sequence[Value] = ()) -> str:
+        """It gives the variable that stands for it."""
+        outer = self.body
+        variable, self.body = outer.new_block(hint)
+        for value in parameters:
+            usual = "state" if self.body.parameters else "index"
+            name = identifier(next(iter(value.names.get(self.scope, ())), usual), RESERVED)
+            self.body.parameters[code := self.body.variable(name)] = name
+            self._bind(value, code, name)
+        self._items(block)
+        results = [f"{self._operand(each)}" for each in block.results]
+        self.body.add(sequence(results) if hint == "step" or len(results) != 1 else results[0])
+        self.body = outer
+        return variable
+
+    def _branch(self, step: Step) -> None:
+        """The mode is known in Python. A size may be a tensor."""
+        condition = step.arguments["condition"]
+        sides = [self._block(step.arguments[each], each) for each in ("then", "otherwise")]
+        given = ", ".join([f"{self._operand(condition)}", *sides])
+        is_plain = condition.step is not None and condition.step.op is Op.TRAINING
+        self._bind_results(step, f"({given})" if is_plain else f"ops.cond({given})")
+        self.body.lines[-1].is_an_if = is_plain
+
+    def _loop(self, step: Step) -> None:
+        (body,), axes = step.blocks, step.arguments["axes"]
+        function = self._block(body, "step", next(body.steps()).outputs)
+        count, states = (mapped(self._operand, step.arguments[n]) for n in ("count", "states"))
+        given = f"[{', '.join(f'{each}' for each in states)}]" if states else None
+        code = call("loop", function, count, states=given, axes=axes or None)
+        self._bind_results(step, f"{code}[0]" if len(step.outputs) == 1 else code)
+
+    def _bind_results(self, step: Step, code: str) -> None:
+        hints = [
+            _any_name(each, _usual_name(each)) for each in step.outputs
+        ]
+        is_used = not self.writer.used.isdisjoint(step.outputs)
+        variables = self.body.add(code, *hints if is_used else ())
+        for value, variable in zip(step.outputs, variables, strict=False):
+            self._bind(value, variable, "x")
+
     def _take(self, value: Value) -> None:
         scope, body = self.scope, self.body
         known = [scope.arguments.get(value), *(n for each in value.names.values() for n in each)]
-        usual = "size" if value.shape is None else "x"
+        usual = _usual_name(value)
         name = identifier(next(filter(None, known), usual), RESERVED)
         code = body.variable(name)
         body.parameters[code] = unused(name, [*body.parameters.values()])
         if scope.parent is None and "int" in value.dtype:
             value.names.setdefault(scope, []).insert(0, name)
-            code = f"ops.cast({code}, 'int32')"
+            code = f"as_int32({code})"
         self._bind(value, code, "x")
 
     def _finish(self) -> None:
         instance = self.instance
         lengths = {n: len(each) for n, each in instance.members.items() if isinstance(each, list)}
-        statements = rolled(self.body.statements(), lengths, RESERVED)
+        statements = rolled(statements_of(self.body), lengths, RESERVED)
         before = instance.statements
         if before and [*map(ast.dump, before)] != [*map(ast.dump, statements)]:
             self.writer.awkward.append(self.scope.module)
@@ -100,7 +161,9 @@ class _Call:
 
     def _child(self, scope: Scope) -> None:
         writer = self.writer
+        has_guards = any(step.op is Op.GUARD for step in scope.steps())
         if not writer.routes.given_by(scope):
+            writer.awkward += [scope.module] * has_guards
             return
         taken = sorted(writer.routes.taken_by(scope), key=lambda value: value.shape is None)
         given = [self.operands[value] for value in taken]
@@ -109,6 +172,7 @@ class _Call:
         results = call.write(taken)
         passed = dict(zip(call.body.parameters, given, strict=True))
         if all(result.code in passed for result in results.values()):  # It changes nothing.
+            writer.awkward += [scope.module] * has_guards
             for value, result in results.items():
                 self._bind(value, passed[result.code].code, "x")
             return
@@ -119,7 +183,7 @@ class _Call:
             f"{name}={each}" if isinstance(each, Number) else each.code
             for name, each in zip(instance.parameters, given, strict=True)
         ]
-        hints = [_any_name(value) if index else "x" for index, value in enumerate(results)]
+        hints = [_any_name(value, _output_of(scope.path)) for value in results]
         variables = self.body.add(f"{written(instance.access)}({', '.join(arguments)})", *hints)
         for value, variable in zip(results, variables, strict=True):
             self._bind(value, variable, "x")
@@ -143,7 +207,7 @@ class _Call:
             if step.is_inline:
                 self.operands[value] = _operand_for(value, result)
             else:
-                self._bind(value, f"{result}", "x" if value.shape is not None else "size")
+                self._bind(value, f"{result}", _hint_for(step, value))
         if step.op is Op.SIZE and step.arguments["axis"] == step.arguments["x"].rank - 1:
             self.body.last_sizes.add(self.operands[step.outputs[0]].code)
 
@@ -187,8 +251,23 @@ def _as_operand(value: Value, code: str) -> Any:
     return Tensor.of(value, code)
 
 
-def _any_name(value: Value) -> str:
-    return next((name for names in value.names.values() for name in names), "x")
+def _any_name(value: Value, otherwise: str) -> str:
+    return next((name for names in value.names.values() for name in names), otherwise)
+
+
+def _output_of(path: tuple[str, ...]) -> str:
+    """All items of a list have one name for it, so that they can become a loop."""
+    return "x" if any(part.isdigit() for part in path) else f"{path[-1]}_output"
+
+
+def _hint_for(step: Step, value: Value) -> str:
+    return _output_of(step.layer.path) if step.layer else _RESULTS.get(step.op, _usual_name(value))
+
+
+def _usual_name(value: Value) -> str:
+    if value.shape is not None:
+        return "x"
+    return "condition" if isinstance(value.number, bool) else "size"
 
 
 def _nested(output: Any) -> str:

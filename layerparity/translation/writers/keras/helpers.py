@@ -1,15 +1,144 @@
 """What Keras lacks. This is never imported: a translation gets the source of those it uses."""
 
 import math
+from pathlib import Path
 from typing import Any
 
-from keras import layers, ops
+import keras
+import numpy as np
+from keras import initializers, layers, ops
+
+INPUTS: list[Any] = []  # Each translation has its own.
 
 
 def require(condition: Any, message: str) -> None:
-    """Under tf.function, a size that is not known cannot be checked."""
-    if condition is False:
+    if ops.is_tensor(condition):
+        import tensorflow as tf  # Keras has no way to raise from within a graph.
+
+        tf.debugging.Assert(condition, [message])
+    elif not condition:
         raise ValueError(message)
+
+
+def checked_inputs(*given: Any) -> Any:
+    """`fit` and `predict` give all inputs as the first: in a tuple, or by their names."""
+    if isinstance(given[0], dict):
+        given = tuple(given[0][spec.name] for spec in INPUTS)
+    elif isinstance(given[0], (list, tuple)):
+        given = tuple(given[0])
+    for x, spec in zip(given, INPUTS, strict=True):
+        message = f"{spec.name} must have the shape {spec.shape}, as it was translated"
+        require(x is not None and len(x.shape) == len(spec.shape), message)
+        for size, wanted in zip(ops.shape(x), spec.shape, strict=True):
+            require(wanted is None or size == wanted, message)
+    return given
+
+
+def refuse_training(training: Any, message: str) -> None:
+    if training:
+        raise NotImplementedError(message)
+
+
+def as_int32(x: Any) -> Any:
+    narrow = ops.cast(x, "int32")
+    require(ops.all(ops.cast(narrow, x.dtype) == x), "an integer does not fit in int32")
+    return narrow
+
+
+def loop(step: Any, count: Any, states: Any = (), axes: Any = ()) -> Any:
+    """`step(index, *states)` gives the new states, and then a piece for each of `axes`.
+
+    The loop gives the last states, and then those pieces joined along their axes.
+    """
+    kept, first = len(states), step(0, *states)
+    if ops.is_tensor(count):
+        return loop_in_a_graph(step, count, first[:kept], first[kept:], axes)
+    rounds = [first]
+    for index in range(1, count):
+        rounds.append(step(index, *rounds[-1][:kept]))
+    pieces = zip(*(each[kept:] for each in rounds), strict=True)
+    return (*rounds[-1][:kept], *map(ops.concatenate, map(list, pieces), axes))
+
+
+def loop_in_a_graph(step: Any, count: Any, states: Any, pieces: Any, axes: Any) -> Any:
+    """The rounds after the first. Keras's own loops cannot gather pieces of unequal sizes."""
+    import tensorflow as tf
+
+    def with_pieces(arrays: Any, index: Any, new: Any) -> Any:
+        moved = zip(arrays, map(ops.moveaxis, new, axes, [0] * len(axes)), strict=True)
+        return [array.write(index, piece) for array, piece in moved]
+
+    def body(index: Any, states: Any, arrays: Any) -> Any:
+        results = list(step(index, *states))
+        kept = len(states)
+        return index + 1, results[:kept], with_pieces(arrays, index, results[kept:])
+
+    states = [ops.convert_to_tensor(state) for state in states]
+    arrays = [tf.TensorArray(x.dtype, count, infer_shape=False) for x in pieces]
+    # A state may grow, as a cache does, along any axis but its last.
+    shapes = [tf.TensorShape([None] * (x.ndim - 1) + list(x.shape[-1:])) for x in states]
+    _, states, arrays = tf.while_loop(
+        lambda index, *_: index < count,
+        body,
+        (tf.constant(1), states, with_pieces(arrays, 0, pieces)),
+        (tf.TensorShape([]), shapes, [tf.TensorShape(None)] * len(arrays)),
+    )
+    for array, piece, axis in zip(arrays, pieces, axes, strict=True):
+        others = piece.shape[:axis] + piece.shape[axis + 1 :]
+        whole = tf.ensure_shape(array.concat(), [None, *others])
+        states.append(ops.moveaxis(whole, 0, axis))
+    return states
+
+
+def fan_in_uniform(shape: Any, dtype: Any = None) -> Any:
+    """How torch starts a kernel."""
+    return initializers.VarianceScaling(1 / 3, "fan_in", "uniform")(shape, dtype)
+
+
+def fan_out_normal(shape: Any, dtype: Any = None) -> Any:
+    return initializers.VarianceScaling(2, "fan_out", "untruncated_normal")(shape, dtype)
+
+
+def depthwise_uniform(shape: Any, dtype: Any = None) -> Any:
+    """How torch starts a depthwise kernel."""
+    bound = math.prod(shape[:-2]) ** -0.5
+    return keras.random.uniform(shape, -bound, bound, dtype)
+
+
+def depthwise_normal(shape: Any, dtype: Any = None) -> Any:
+    return keras.random.normal(shape, 0, (2 / math.prod(shape[:-2])) ** 0.5, dtype)
+
+
+def stored_table(name: str) -> Any:
+    """An initializer that gives one of the original's constant tables."""
+    with np.load(Path(__file__).with_name("tables.npz")) as tables:
+        values = tables[name]
+    return lambda shape, dtype=None: ops.reshape(values.astype(dtype), shape)
+
+
+def set_tables(model: Any) -> None:
+    """Those that differ from layer to layer are stored under their paths."""
+    with np.load(Path(__file__).with_name("tables.npz")) as tables:
+        for path in (name for name in tables if name.startswith("model.")):
+            found = model
+            for part in path.split(".")[1:]:
+                found = found[int(part)] if part.isdigit() else getattr(found, part)
+            found.assign(tables[path].astype(found.dtype))
+
+
+class WeightsByName:
+    """Keras stores a layer's own weights by their order, which freezing one would change."""
+
+    def own_weights(self) -> Any:
+        return {n: x for n, x in vars(self).items() if isinstance(x, keras.Variable)}
+
+    def save_own_variables(self, store: Any) -> None:
+        for name, weight in self.own_weights().items():
+            store[name] = weight
+
+    def load_own_variables(self, store: Any) -> None:
+        for name, weight in self.own_weights().items():
+            weight.assign(store[name])
 
 
 def flatten(x: Any, start: int, stop: int | None = None) -> Any:
@@ -84,7 +213,8 @@ def attention_weights(
         return ops.softmax(scores)
     if mask.dtype == "bool":
         return ops.where(mask, ops.softmax(ops.where(mask, scores, -1e30)), 0.0)
-    return ops.softmax(scores + mask)
+    sees_any = ops.any(mask != -math.inf, axis=-1, keepdims=True)
+    return ops.where(sees_any, ops.softmax(ops.where(sees_any, scores + mask, 0.0)), 0.0)
 
 
 def nearest(x: Any, size: Any, axis: int, factor: Any = None, exact: bool = False) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from layerparity.translation.ir.program import Value
-from layerparity.translation.passes.statements import NUMBER
+from layerparity.translation.passes.syntax import NUMBER
 
 
 class NoRule(Exception):

@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from layerparity.translation.ir.program import Module, Program
 from layerparity.translation.passes import prepare
+from layerparity.translation.passes.classes import classes_of
 from layerparity.translation.passes.instances import Access
 from layerparity.translation.writers.keras import source_of
 from layerparity.translation.writers.keras.calls import Writer
 from layerparity.translation.writers.keras.rules.table import Rule
 from layerparity.translation.writers.keras.target import KERAS
+from parity_core.arrays import Array
 from parity_core.backends.inventory import Inventory
 from parity_core.layers.weights import native_values
 
@@ -32,7 +36,17 @@ class Port:
         self.awkward = self._writer.awkward
 
     def source(self, frozen: list[Access] | None = None) -> str:
-        return source_of(self._writer.root, self._program, frozen or [])
+        classes = classes_of(self._writer.root, KERAS)
+        return source_of(classes, self._program, frozen or [], bool(self._writer.filling.by_path))
+
+    @property
+    def tables(self) -> dict[str, Array]:
+        """The constants that a new model reads from a file."""
+        found, filling = dict(self._writer.initializers.tables), self._writer.filling
+        for instance, access in filling.by_path:
+            path = ".".join(map(str, ("model", *instance.access_from(None), *access)))
+            found[path] = filling.arrays[instance, access]
+        return found
 
     def filled(self, model: Any) -> list[Access]:
         """Give a built model its weights. It lists the variables to freeze one by one."""
@@ -47,11 +61,13 @@ class Port:
         return frozen
 
 
-def model_of(source: str) -> Any:
+def model_of(source: str, tables: Mapping[str, Any]) -> Any:
     """Not yet built."""
-    defined: dict[str, Any] = {"__name__": "model"}
-    exec(compile(source, "<translation>", "exec"), defined)
-    return [each for each in defined.values() if isinstance(each, type)][-1]()
+    with TemporaryDirectory() as folder:
+        np.savez(Path(folder, "tables.npz"), **tables)
+        defined: dict[str, Any] = {"__name__": "model", "__file__": Path(folder, "model.py")}
+        exec(compile(source, "<translation>", "exec"), defined)
+        return [each for each in defined.values() if isinstance(each, type)][-1]()
 
 
 def _fill_layers(model: Any, module: Module, accesses: list[Access]) -> Iterator[Access]:

@@ -1,14 +1,19 @@
 """One step as code: by its rule, or as a weight, a size or arithmetic on sizes."""
 
+import builtins
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, Protocol
 
 from layerparity.translation.ir.program import Module, Step, Stored, Value
+from layerparity.translation.ir.refusing import code_at
 from layerparity.translation.passes.instances import Access, Instance, written
-from layerparity.translation.passes.statements import NUMBER, Body
+from layerparity.translation.passes.statements import Body
+from layerparity.translation.passes.syntax import NUMBER
+from layerparity.translation.writers.keras.initializers import Initializers
 from layerparity.translation.writers.keras.operands import (
     NoRule,
     Tensor,
@@ -22,7 +27,6 @@ from layerparity.translation.writers.keras.rules.table import Rule
 from parity_core.arrays import Array
 from parity_core.vocabulary import Op
 
-_OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", ">=": "<", ">": "<=", "!=": "=="}
 # What a stock layer's setting is called as an argument, if the user's code has no name for it.
 _ARGUMENTS = {
     "rate": "dropout",
@@ -52,6 +56,8 @@ class Filling:
     layers: dict[Module, dict[tuple[Instance, Access], None]] = field(default_factory=dict)
     # The code that builds each of those modules' last layer.
     codes: dict[Module, str] = field(default_factory=dict)
+    # Those of `arrays` that a new model needs too, and that no initializer gives.
+    by_path: list[tuple[Instance, Access]] = field(default_factory=list)
 
 
 class Shared(Protocol):
@@ -59,6 +65,7 @@ class Shared(Protocol):
     used: set[Value]
     instances: dict[Module, Instance]
     filling: Filling
+    initializers: Initializers
 
 
 class StepWriter:
@@ -89,6 +96,13 @@ class StepWriter:
         usual = _ARGUMENTS.get(setting, setting).format(layer=layer)
         return f"{NUMBER}({value!r}, {source!r}, {usual!r})"
 
+    def initializers(self, is_depthwise: bool = False) -> dict[str, str]:
+        assert self._module is not None
+        return self.shared.initializers.of_a_layer(self._module, self.op, is_depthwise)
+
+    def seed(self) -> str:
+        return written(self.instance.add("seed", ("seed",), "keras.random.SeedGenerator()"))
+
     def layer(
         self, code: str, suffix: str = "", is_filled: bool = False, is_listed: bool = False
     ) -> str:
@@ -111,6 +125,7 @@ class StepWriter:
             Op.ATTRIBUTE: self._attribute,
             Op.SIZE: Tensor.size,
             Op.ARITHMETIC: self._arithmetic,
+            Op.TRAINING: lambda: "training",
             Op.GUARD: self._guard,
             Op.FOREIGN: self._foreign,
         }
@@ -150,9 +165,15 @@ class StepWriter:
         settings = [f"shape={sequence(sizes)}"]
         if (dtype := keras_type(stored.array.dtype.name)) != "float32":
             settings.append(f"dtype={dtype!r}")
+        if dtype == "int32" and (stored.array.astype(dtype) != stored.array).any():
+            raise NoRule("a table of integers beyond int32")
+        initializer = self.shared.initializers.of_a_weight(stored)
+        if initializer != "'glorot_uniform'":
+            settings.append(f"initializer={initializer or repr('zeros')}")
         if not stored.is_trainable:
-            settings += ["initializer='zeros'", "trainable=False"]
+            settings.append("trainable=False")
         access = owner.add(stored, (f"{stored.name}_",), f"self.add_weight({', '.join(settings)})")
+        self.shared.filling.by_path += [(owner, access)] * (initializer is None)
         self.shared.filling.arrays[owner, access] = stored.array
         return written((*owner.access_from(self.instance), *access))
 
@@ -170,6 +191,11 @@ class StepWriter:
         """A size that varies is a tensor under tf.function, which Python's own cannot take."""
         result = self.results[0]
         is_whole = isinstance(result.number, int) and not any(isinstance(n, float) for n in numbers)
+        if (
+            all(isinstance(each.number, bool) for each in self.step.operands)
+            and len(self.step.operands) == 2
+        ):
+            return f"({numbers[0]}) {symbol} ({numbers[1]})"
         codes = [typed(each, "int32" if is_whole else "float32") for each in numbers]
         if (idle := {"+": f"{NUMBER}(0)", "*": f"{NUMBER}(1)"}.get(symbol)) in codes:
             return codes[1] if codes[0] == idle else codes[0]
@@ -178,7 +204,7 @@ class StepWriter:
         if symbol == "neg":
             return f"-({codes[0]})"
         if not result.free:
-            function = symbol if symbol in ("int", "float", "min", "max") else f"math.{symbol}"
+            function = symbol if symbol in vars(builtins) else f"math.{symbol}"
             return f"{function}({', '.join(codes)})"
         code = codes[0]
         if symbol in ("min", "max"):
@@ -188,7 +214,9 @@ class StepWriter:
             code = f"ops.{symbol}({code})"
         return f"ops.cast({code}, 'int32')" if self.dtype == "int32" and not is_whole else code
 
-    def _guard(self, symbol: str, left: Any, right: Any, holds: bool) -> list[Any]:
-        test = f"{left} {symbol if holds else _OPPOSITES[symbol]} {right}"
-        self.body.add(f"require({test}, 'the original takes another path at this size')")
+    def _guard(self, condition: Any, holds: bool) -> list[Any]:
+        """A merged program's conditions must all hold."""
+        line = self.step.line
+        message = f"the original takes another path here: {PurePath(line).name}: {code_at(line)}"
+        self.body.add(f"require({condition}, {message.removesuffix(': ')!r})")
         return []

@@ -1,14 +1,22 @@
 """What the passes are told of Keras."""
 
+import ast
+from pathlib import Path
+
 from layerparity.translation.passes.target import Target
 from layerparity.translation.writers.keras.rules import has_layer
 
+HELPERS_SOURCE = Path(__file__).with_name("helpers.py").read_text()
+# By name, in their order.
+HELPERS = {
+    each.name: each
+    for each in ast.parse(HELPERS_SOURCE).body
+    if isinstance(each, ast.FunctionDef | ast.ClassDef)
+}
 # What a translation's own code refers to.
-RESERVED = frozenset(
-    """keras layers ops np math Path self kwargs training load example l O I min max int float zip
-    range super group require flatten tile triangle assigned windows attention_weights resized
-    root weight_norm flat_places put scattered nearest binned_mean PaddedEmbedding
-    ValueError""".split()
+RESERVED = frozenset(HELPERS).union(
+    """keras initializers layers ops np math Path self kwargs training load INPUTS l O I abs min max
+    int float round zip range super group ValueError""".split()
 )
 KERAS = Target(
     has_layer,
@@ -18,5 +26,8 @@ KERAS = Target(
         **dict.fromkeys(("use_bias", "scale", "center", "trainable"), "True"),
         **dict.fromkeys(("strides", "dilation_rate", "depth_multiplier"), "1"),
         "padding": "'valid'",
+        "kernel_initializer": "'glorot_uniform'",
+        **dict.fromkeys(("bias_initializer", "beta_initializer"), "'zeros'"),
+        "gamma_initializer": "'ones'",
     },
 )

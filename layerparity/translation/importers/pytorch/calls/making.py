@@ -79,6 +79,13 @@ def _one_hot(site: Site, x: Value, num_classes: Any) -> Call:
     return Call(Op.ONE_HOT, x=x, classes=num_classes)
 
 
+@reads(Op.UNIFORM, Op.NORMAL)
+def _drawn(site: Site, *sizes: Any, size: Any = None, generator: Any = None, **_: Any) -> Call:
+    if generator is not None:
+        raise NotDescribed("with a generator of its own")
+    return Call(site.op, shape=listed(sizes) if size is None else list(size))
+
+
 @reads(Op.CAST)
 def _cast(site: Site, x: Value, *_: Any, **__: Any) -> Call:
     return Call(Op.CAST, x=x)

@@ -76,9 +76,8 @@ def _dropout(
     inplace: bool = False,
     train: bool = True,
 ) -> Call:
-    if not (number_in(p) and training and train):
-        return Call(Op.CAST, x=x)
-    return Call(Op.DROPOUT, x=x, rate=p) if site.op is Op.DROPOUT else channel_dropout(x, p)
+    rate = p if training and train else 0.0
+    return Call(Op.DROPOUT, x=x, rate=rate) if site.op is Op.DROPOUT else channel_dropout(x, rate)
 
 
 def channel_dropout(x: Any, p: Any) -> Call:

@@ -14,6 +14,7 @@ from layerparity.translation.importers.pytorch.calls.table import (
     rank_of,
     reads,
 )
+from layerparity.translation.ir.building import new_number
 from layerparity.translation.ir.program import Value, is_tensor, number_in
 from parity_core.vocabulary import Op
 
@@ -161,14 +162,33 @@ def _chunk(site: Site, x: Value, chunks: Any, dim: Any = 0) -> Call:
 
 
 @reads(Op.SPLIT)
-def _split(site: Site, x: Value, sizes: Any, dim: Any = 0) -> Call:
+def _split(site: Site, x: Value, sizes: Any, dim: Any = 0) -> Call | list[Call]:
+    if axis_of(x, dim) in x.free and not isinstance(sizes, list | tuple):
+        compute, length = site.build.arithmetic, site.build.size(x, axis_of(x, dim))
+        count = compute(compute(length, "+", compute(sizes, "-", 1)), "//", sizes)
+        starts = [compute(each, "*", sizes) for each in _positions(site, count)]
+        return [_piece(site, x, dim, slice(each, compute(each, "+", sizes))) for each in starts]
     each = list(sizes) if isinstance(sizes, list | tuple) else [sizes] * len(site.results)
     return Call(Op.SPLIT, x=x, axis=axis_of(x, dim), sizes=each)
 
 
 @reads(Op.UNBIND)
-def _unbind(site: Site, x: Value, dim: Any = 0) -> Call:
-    return Call(Op.UNBIND, x=x, axis=axis_of(x, dim))
+def _unbind(site: Site, x: Value, dim: Any = 0) -> Call | list[Call]:
+    if (axis := axis_of(x, dim)) in x.free:
+        return [_piece(site, x, dim, each) for each in _positions(site, site.build.size(x, axis))]
+    return Call(Op.UNBIND, x=x, axis=axis)
+
+
+def _positions(site: Site, count: Value) -> list[Value]:
+    """One for each result. A loop over those may run any number of rounds."""
+    numbers = (new_number(index, is_free=True) for index in range(len(site.results)))
+    return [
+        site.build.inline(Op.POSITION, each, count=count, index=each.number) for each in numbers
+    ]
+
+
+def _piece(site: Site, x: Value, dim: Any, index: Any) -> Call:
+    return _getitem(site, x, (*[ALL] * axis_of(x, dim), index))
 
 
 @reads("narrow")
@@ -182,7 +202,7 @@ def _narrow(site: Site, x: Value, dim: Any, start: Any, length: Any) -> Call:
 def _select(site: Site, x: Value, dim: Any, index: Any) -> Call:
     if site.name == "index_select" and not index.rank:
         index = _with_new_axes(site, index, [0])
-    return _getitem(site, x, (*[ALL] * axis_of(x, dim), index))
+    return _piece(site, x, dim, index)
 
 
 @reads("flip")

@@ -1,7 +1,7 @@
 """Element by element, along axes, and between matrices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from layerparity.translation.writers.keras.operands import (
@@ -59,13 +59,25 @@ _COMPARISONS = {
     Op.GREATER: ">",
     Op.GREATER_EQUAL: ">=",
 }
+HALF_OF_INT32 = 2**30
 _NARROWEST_FIRST = ["bool", "int32", "float32", "float64"]
 _REDUCTIONS = (Op.SUM, Op.MEAN, Op.PROD, Op.MAX, Op.MIN, Op.ALL, Op.ANY, Op.LOGSUMEXP)
 
 
 @writes(*_FORMULAS)
 def _formula(op: Context, **operands: Any) -> str:
-    return _FORMULAS[op.op].format(**{name: typed(x, op.dtype) for name, x in operands.items()})
+    dtype = "int64" if _may_overflow(op, operands.values()) else op.dtype
+    code = _FORMULAS[op.op].format(**{name: typed(x, dtype) for name, x in operands.items()})
+    return code if dtype == op.dtype else f"as_int32({code})"
+
+
+def _may_overflow(op: Context, operands: Collection[Any]) -> bool:
+    """Sizes and masks stay small. The values of an input of integers may not."""
+    if op.results[0].dtype != "int64" or not op.results[0].follows_inputs:
+        return False
+    if op.op in (Op.MUL, Op.POW, Op.SHIFT_LEFT):
+        return not any(getattr(x, "dtype", "") == "bool" or is_just(x, -1) for x in operands)
+    return any(isinstance(x, int) and abs(x) >= HALF_OF_INT32 for x in operands)
 
 
 @writes(*_COMPARISONS)

@@ -73,6 +73,11 @@ def _one_hot(op: Context, x: Tensor, classes: Any) -> str:
     return f"ops.cast(ops.expand_dims({x}, -1) == ops.arange({classes}), 'int32')"
 
 
+@writes(Op.UNIFORM, Op.NORMAL)
+def _drawn(op: Context, shape: list[Any]) -> str:
+    return f"keras.random.{op.op.name.lower()}({sequence(shape)}, seed={op.seed()})"
+
+
 @writes(Op.CAST)
 def _cast(op: Context, x: Tensor) -> str:
     return x.as_type(op.dtype).code

@@ -194,10 +194,12 @@ def _batch_norm(
     return affine(code, scale, offset)
 
 
-@writes_layer(Op.BATCH_NORM, when=lambda momentum, **_: momentum is not None)
+@writes_layer(Op.BATCH_NORM)
 def _batch_norm_layer(
     op: Context, x: Tensor, mean: Any, variance: Any, channels_last: bool, **rest: Any
 ) -> str:
+    if rest["momentum"] is None:  # The original keeps it in inference mode.
+        x = x.with_code(f"{x}, training=False")
     return _norm_layer(op, x, "BatchNormalization", **rest)
 
 

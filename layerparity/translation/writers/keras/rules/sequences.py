@@ -124,6 +124,8 @@ def _recurrent_layer(
         return_sequences=True,
         zero_output_for_mask=is_masked or None,
         return_state=keeps_states or None,
+        unit_forget_bias=False if cell == "lstm" else None,
+        **op.initializers(),
     )
 
 

@@ -1,6 +1,7 @@
 """Moving, reshaping, repeating, joining and padding."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from layerparity.translation.writers.keras.operands import (
@@ -62,6 +63,9 @@ def _unflatten(op: Context, x: Tensor, axis: int, sizes: list[Any]) -> str:
 @writes(Op.BROADCAST)
 def _broadcast(op: Context, x: Tensor, shape: list[Any]) -> str:
     sizes = [x.size(axis - len(shape)) if size == -1 else size for axis, size in enumerate(shape)]
+    kept = len(list(takewhile(lambda size: size == -1, reversed(shape))))
+    if kept > 1 and x.source is None:
+        sizes[-kept:] = [f"*ops.shape({x})[{x.rank - kept or ''}:]"]
     return f"ops.broadcast_to({x}, {sequence(sizes)})"
 
 

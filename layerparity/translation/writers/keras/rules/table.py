@@ -26,6 +26,12 @@ class Context(Protocol):
     def size(self, setting: str, value: Any) -> str:
         """A stock layer's setting, to become an argument of the constructor."""
 
+    def initializers(self, is_depthwise: bool = False) -> dict[str, str]:
+        """The keywords that make a stock layer's weights start as the module's do."""
+
+    def seed(self) -> str:
+        """The code of the generator that this instance draws its random numbers from."""
+
     def variables(self, code: str, *names: str) -> list[str]:
         """Compute something once. It gives the code of each of its results."""
 
@@ -78,6 +84,8 @@ def call(function: str, *given: Any, **settings: Any) -> str:
 
 def through(op: Context, x: Any, kind: str, *given: Any, **settings: Any) -> str:
     """The call of a stock layer that holds the module's weights."""
+    if kind != "layers.RMSNormalization":  # It takes no initializer.
+        settings |= op.initializers(is_depthwise=kind.startswith("layers.Depthwise"))
     return f"{op.layer(call(kind, *given, **settings), is_filled=True)}({x})"
 
 

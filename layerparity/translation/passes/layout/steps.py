@@ -1,92 +1,53 @@
-"""Choosing the order in which each tensor's axes are held, so that few transpositions are written.
+"""What each step asks of the order in which its operands' axes are held."""
 
-The original transposes to suit its own layers, and the target's may want the opposite. So a
-transposition or a new axis is not carried out where it stands. It only changes how the tensor is
-`Placed`. Each later step then asks for the least that it needs, by its family: a pointwise one for
-nothing, a reduction for all axes in any order, and a convolution for the target's channel order.
-Only then is a transposition put in, so images stay channels-last from one convolution to the next.
-
-Afterwards every step is about tensors as they are held, and its axes are renumbered to suit.
-"""
-
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from layerparity.translation.ir.building import Builder
-from layerparity.translation.ir.program import (
-    Program,
-    Scope,
-    Step,
-    Value,
-    is_tensor,
-    mapped,
-)
-from layerparity.translation.passes.placement import Order, Placed, rearranged
-from layerparity.translation.passes.routing import Routes
+from layerparity.translation.ir.program import Step, Value, is_tensor, mapped
+from layerparity.translation.passes.layout.placement import Order, Placed, rearranged
 from layerparity.translation.passes.target import Target
 from parity_core.vocabulary import Family, Op
 
 ALL = slice(None)
-Places = dict[Value, Placed]
 
 
-def lay_out(program: Program, target: Target) -> None:
-    inputs = {x: Placed(x, tuple(range(x.rank)), x.rank) for x in program.root.arguments}
-    places = _Layout(program.root, inputs, target, Routes(program)).run()
-    build = Builder(program.root)
-    program.output = mapped(
-        lambda leaf: places[leaf].plain(build).held if is_tensor(leaf) else leaf, program.output
-    )
+@dataclass
+class Holding:
+    """How the tensors of one module's call are held."""
+
+    places: dict[Value, Placed]
+    target: Target
+    # For each held tensor that is no weight, how many the call had before it.
+    ages: dict[Value, int]
+
+    @classmethod
+    def of(cls, given: dict[Value, Placed], target: Target) -> "Holding":
+        return cls(dict(given), target, {x.held: age for age, x in enumerate(given.values())})
+
+    def hold_results(self, step: Step, orders: Sequence[Order | None]) -> None:
+        """Each in its order, or with None in the original's."""
+        for index, (value, order) in enumerate(zip(step.outputs, orders, strict=True)):
+            if is_tensor(value):
+                order = tuple(range(value.rank)) if order is None else order
+                held = step.outputs[index] = replace(rearranged(value, order), step=step)
+                self.places[value] = Placed(held, order, value.rank)
+                if step.op is not Op.STORED:
+                    self.ages[held] = len(self.ages)
 
 
-class _Layout:
-    """Of one scope."""
-
-    def __init__(self, scope: Scope, given: Places, target: Target, routes: Routes) -> None:
-        self.scope, self.places, self.target, self.routes = scope, dict(given), target, routes
-        # For each held tensor that is no weight, how many the scope had before it.
-        self.ages = {placed.held: age for age, placed in enumerate(given.values())}
-
-    def run(self) -> Places:
-        items, self.scope.items = self.scope.items, []
-        for item in items:
-            if isinstance(item, Scope):
-                self._call(item)
-            else:
-                _StepLayout(self, item).run()
-        return self.places
-
-    def _call(self, inner: Scope) -> None:
-        """Tensors cross between classes with all their axes, in whatever order they have."""
-        taken = filter(is_tensor, self.routes.taken_by(inner))
-        given = {value: self.places[value].whole(Builder(self.scope)) for value in taken}
-        self.scope.items.append(inner)
-        within = _Layout(inner, given, self.target, self.routes).run()
-        made = filter(is_tensor, self.routes.given_by(inner))
-        results = {value: within[value].whole(Builder(inner)) for value in made}
-        for value, placed in (given | results).items():
-            _share_names(value, placed.held)
-        for placed in results.values():
-            self.ages.setdefault(placed.held, len(self.ages))
-        self.places |= results
-        inner.results = [results[each].held if each in results else each for each in inner.results]
-        arguments, inner.arguments = inner.arguments, {}
-        for value, name in arguments.items():
-            inner.arguments.setdefault(given[value].held if value in given else value, name)
-
-
-def _share_names(value: Value, held: Value) -> None:
+def share_names(value: Value, held: Value) -> None:
     for scope, names in list(value.names.items()):
         known = held.names.setdefault(scope, [])
         known += [name for name in names if name not in known]
 
 
-class _StepLayout:
+class StepLayout:
     """Each rule here changes `arguments`, and gives the order of the step's results."""
 
-    def __init__(self, layout: _Layout, step: Step) -> None:
-        self.layout, self.step, self.places = layout, step, layout.places
+    def __init__(self, holding: Holding, step: Step) -> None:
+        self.holding, self.step, self.places = holding, step, holding.places
         self.build, self.arguments = Builder(step.scope, step), dict(step.arguments)
         # The arguments that a rule has placed. Every other tensor is held as the original's is.
         self._placed: set[str] = set()
@@ -95,7 +56,7 @@ class _StepLayout:
         step = self.step
         if step.op in _VIEWS:
             placed = self.places[step.outputs[0]] = _VIEWS[step.op](self)
-            _share_names(step.outputs[0], placed.held)
+            share_names(step.outputs[0], placed.held)
             return
         rule = _BY_OPERATION.get(step.op) or _BY_FAMILY.get(step.op.family)
         order = rule(self) if rule else None
@@ -106,20 +67,8 @@ class _StepLayout:
         step.scope.items.append(step)
         # Further results, such as a layer's last states, are plain unless they are of one kind.
         are_alike = step.op not in (Op.RECURRENT, Op.MULTI_HEAD_ATTENTION)
-        step.outputs = [
-            self._held(value, order if are_alike or index == 0 else None)
-            for index, value in enumerate(step.outputs)
-        ]
-
-    def _held(self, value: Value, order: Order | None) -> Value:
-        if value.shape is None:
-            return value
-        order = tuple(range(value.rank)) if order is None else order
-        held = replace(rearranged(value, order), step=self.step)
-        self.places[value] = Placed(held, order, value.rank)
-        if self.step.op is not Op.STORED:
-            self.layout.ages[held] = len(self.layout.ages)
-        return held
+        orders = [order if are_alike or not index else None for index in range(len(step.outputs))]
+        self.holding.hold_results(step, orders)
 
     def _plain(self, leaf: Any) -> Any:
         return self.places[leaf].plain(self.build).held if is_tensor(leaf) else leaf
@@ -142,28 +91,28 @@ class _StepLayout:
             self.arguments["axes"] = [x.order.index(axis) for axis in self.arguments["axes"]]
 
 
-def _permuted(step: _StepLayout) -> Placed:
+def _permuted(step: StepLayout) -> Placed:
     x = step.given()
     return replace(x, order=tuple(map(step.arguments["order"].index, x.order)))
 
 
-def _unsqueezed(step: _StepLayout) -> Placed:
+def _unsqueezed(step: StepLayout) -> Placed:
     x, rank = step.given(), step.step.outputs[0].rank
     old_axes = [axis for axis in range(rank) if axis not in step.arguments["axes"]]
     return Placed(x.held, tuple(old_axes[axis] for axis in x.order), rank)
 
 
-def _as_it_is(step: _StepLayout) -> Order:
+def _as_it_is(step: StepLayout) -> Order:
     return step.use(step.given()).order
 
 
-def _along(step: _StepLayout) -> Order:
+def _along(step: StepLayout) -> Order:
     x = step.use(step.given().whole(step.build))
     step.renumber_axes(x)
     return x.order
 
 
-def _reducing(step: _StepLayout) -> Order | None:
+def _reducing(step: StepLayout) -> Order | None:
     axes, x = step.arguments["axes"], step.given()
     if len(axes) == x.rank > 1 and step.step.op in (Op.ARGMAX, Op.ARGMIN):
         return None  # The position counts through all axes, in the original's order.
@@ -172,26 +121,26 @@ def _reducing(step: _StepLayout) -> Order | None:
     return whole.order if step.arguments["keepdims"] else whole.order_without(axes)
 
 
-def _trailing(step: _StepLayout) -> Order:
+def _trailing(step: StepLayout) -> Order:
     x = step.given()
     last = range(x.rank - step.arguments.get("rank", 1), x.rank)
     return step.use(x.ending_in(step.build, last)).order
 
 
-def _of_channels(step: _StepLayout) -> Order | None:
-    if not step.layout.target.channels_last:
+def _of_channels(step: StepLayout) -> Order | None:
+    if not step.holding.target.channels_last:
         return None
     x, step.arguments["channels_last"] = step.given(), True
     return step.use(x.in_order(step.build, (0, *range(2, x.rank), 1))).order
 
 
-def _broadcasting(step: _StepLayout) -> Order:
+def _broadcasting(step: StepLayout) -> Order:
     """All follow the oldest of the largest, so that a residual stream keeps its order."""
     tensors = {name: each for name, each in step.arguments.items() if is_tensor(each)}
 
     def precedence(name: str) -> tuple[float, ...]:
         x, held = tensors[name], step.given(name).held
-        age = step.layout.ages.get(held, float("inf"))
+        age = step.holding.ages.get(held, float("inf"))
         return -sum(size > 1 for size in x.shape), -x.rank, age
 
     return _aligned(
@@ -199,7 +148,7 @@ def _broadcasting(step: _StepLayout) -> Order:
     )
 
 
-def _aligned(step: _StepLayout, given: dict[str, Placed], leader: str) -> Order:
+def _aligned(step: StepLayout, given: dict[str, Placed], leader: str) -> Order:
     rank = max(x.rank for x in given.values())
     operands = {name: x.broadcast_to(rank) for name, x in given.items()}
     present = {axis for x in operands.values() for axis in x.order}
@@ -211,11 +160,11 @@ def _aligned(step: _StepLayout, given: dict[str, Placed], leader: str) -> Order:
     return order
 
 
-def _broadcast_like(step: _StepLayout) -> Order:
+def _broadcast_like(step: StepLayout) -> Order:
     return _aligned(step, {"x": step.given(), "like": step.given("like").whole(step.build)}, "like")
 
 
-def _broadcast(step: _StepLayout) -> None:
+def _broadcast(step: StepLayout) -> None:
     """A size of -1 is counted from the last axis, so absent leading axes need not be made."""
     x, shape = step.given(), step.arguments["shape"]
     start = min(x.order, default=x.rank)
@@ -224,20 +173,20 @@ def _broadcast(step: _StepLayout) -> None:
     step.use(x.in_order(step.build, range(start, x.rank)))
 
 
-def _size(step: _StepLayout) -> None:
+def _size(step: StepLayout) -> None:
     x = step.given()
     if step.arguments["axis"] not in x.order:
         x = x.whole(step.build)
     step.renumber_axes(step.use(x))
 
 
-def _squeeze(step: _StepLayout) -> Order:
+def _squeeze(step: StepLayout) -> Order:
     x, axes = step.use(step.given()), step.arguments["axes"]
     step.arguments["axes"] = [x.order.index(axis) for axis in axes if axis in x.order]
     return x.order_without(axes)
 
 
-def _flatten(step: _StepLayout) -> Order:
+def _flatten(step: StepLayout) -> Order:
     x, axes = step.given(), tuple(step.arguments["axes"])
     order = x.whole_order
     are_side_by_side = order[order.index(axes[0]) :][: len(axes)] == axes
@@ -246,7 +195,7 @@ def _flatten(step: _StepLayout) -> Order:
     return x.order_without(axes[1:])
 
 
-def _concat(step: _StepLayout) -> Order:
+def _concat(step: StepLayout) -> Order:
     parts = [step.places[each] for each in step.arguments["tensors"]]
     order = max(parts, key=lambda x: len(x.order)).whole_order
     step.set("tensors", [x.in_order(step.build, order).held for x in parts])
@@ -254,13 +203,13 @@ def _concat(step: _StepLayout) -> Order:
     return order
 
 
-def _pad(step: _StepLayout) -> Order:
+def _pad(step: StepLayout) -> Order:
     order = _along(step)
     step.arguments["widths"] = [step.arguments["widths"][axis] for axis in order]
     return order
 
 
-def _slice(step: _StepLayout) -> Order:
+def _slice(step: StepLayout) -> Order:
     x, indices = step.given(), step.arguments["indices"]
     if any(index != ALL for axis, index in enumerate(indices) if axis not in x.order):
         x = x.whole(step.build)
@@ -268,26 +217,26 @@ def _slice(step: _StepLayout) -> Order:
     return x.order_without(a for a, index in enumerate(indices) if not isinstance(index, slice))
 
 
-def _take(step: _StepLayout) -> Order | None:
+def _take(step: StepLayout) -> Order | None:
     """A list of positions leaves the axes as they are, and a tensor may bring more."""
     is_one_list = [type(each) for each in step.arguments["indices"]] == [list]
     return _along(step) if is_one_list else None
 
 
-def _windows(step: _StepLayout) -> Order:
+def _windows(step: StepLayout) -> Order:
     """Each window's own axis is made right after the one that it slides along."""
     rank, axis = step.given().rank, step.arguments["axis"]
     return (*range(axis + 1), rank, *range(axis + 1, rank))
 
 
-def _top_k(step: _StepLayout) -> Order:
+def _top_k(step: StepLayout) -> Order:
     x, axis = step.given(), step.arguments["axis"]
     order = (*(each for each in range(x.rank) if each != axis), axis)
     step.renumber_axes(step.use(x.in_order(step.build, order)))
     return order
 
 
-def _einsum(step: _StepLayout) -> None:
+def _einsum(step: StepLayout) -> None:
     """A transposition goes into the equation."""
     given, arrow, result = step.arguments["equation"].partition("->")
     terms, operands = [], []
@@ -304,7 +253,7 @@ def _einsum(step: _StepLayout) -> None:
     step.arguments["equation"] = ",".join(terms) + arrow + result
 
 
-def _batch_first(step: _StepLayout) -> Order:
+def _batch_first(step: StepLayout) -> Order:
     order = (0, 1, 2) if step.arguments["batch_first"] else (1, 0, 2)
     step.arguments["batch_first"] = True
     for name in step.arguments.keys() & {"x", "query", "key", "value"}:
@@ -312,19 +261,19 @@ def _batch_first(step: _StepLayout) -> Order:
     return order
 
 
-def _stored(step: _StepLayout) -> Order | None:
+def _stored(step: StepLayout) -> Order | None:
     """A stock layer of a channels-last target holds its kernel as (window..., in, out)."""
     stored = step.arguments["stored"]
     rank = len(stored.shape)
     is_a_kernel = stored.layer is not None and stored.role == "kernel"
-    return (*range(2, rank), 1, 0) if is_a_kernel and step.layout.target.channels_last else None
+    return (*range(2, rank), 1, 0) if is_a_kernel and step.holding.target.channels_last else None
 
 
-_VIEWS: dict[Op, Callable[[_StepLayout], Placed]] = {
+_VIEWS: dict[Op, Callable[[StepLayout], Placed]] = {
     Op.PERMUTE: _permuted,
     Op.UNSQUEEZE: _unsqueezed,
 }
-_BY_FAMILY: dict[Family, Callable[[_StepLayout], Order | None]] = {
+_BY_FAMILY: dict[Family, Callable[[StepLayout], Order | None]] = {
     Family.POINTWISE: _as_it_is,
     Family.BROADCASTING: _broadcasting,
     Family.REDUCING: _reducing,
@@ -332,7 +281,7 @@ _BY_FAMILY: dict[Family, Callable[[_StepLayout], Order | None]] = {
     Family.TRAILING: _trailing,
     Family.OF_CHANNELS: _of_channels,
 }
-_BY_OPERATION: dict[Op, Callable[[_StepLayout], Any]] = {
+_BY_OPERATION: dict[Op, Callable[[StepLayout], Any]] = {
     Op.BROADCAST: _broadcast,
     Op.BROADCAST_LIKE: _broadcast_like,
     Op.CONCAT: _concat,

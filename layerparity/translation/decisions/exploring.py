@@ -1,0 +1,343 @@
+"""Choosing the runs: every way that a decision can go within the declared ranges, twice over.
+
+The first runs are at the ends of each range, and a little beyond. More follow wherever a decision
+is predicted to come out otherwise. Each way is run at a second size too, since a size that was
+turned into a plain number shows only as a difference between two runs.
+"""
+
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+
+from layerparity.translation.decisions.predicting import (
+    Prediction,
+    Unpredictable,
+    cut_values,
+    sizes_to_try,
+)
+from layerparity.translation.decisions.traces import (
+    Trace,
+    mark_free_sizes,
+    outcome_of,
+    subject_of,
+)
+from layerparity.translation.ir.building import Builder
+from layerparity.translation.ir.program import Site, Step, Value
+from parity_core.arrays import Array
+from parity_core.space import Shape, Space
+from parity_core.vocabulary import Op
+
+log = logging.getLogger(__name__)
+
+# How far past the top of each range a size is tried.
+BEYOND = 64
+# Predicted runs: in all, for one decision, and for new combinations of ways that are known.
+MOST_RUNS, MOST_FOR_A_DECISION, MOST_COMBINATIONS = 60, 5, 12
+# It takes three rounds to tell the first and the last from those between.
+TELLING_ROUNDS = 3
+# Beyond the ranges, a count or a step of a size is followed up to this many values in an input.
+AFFORDABLE_VALUES = 50_000
+# The spelling of a guard that holds a number to the one value that all runs gave it.
+PIN = "pin"
+
+Way = frozenset[tuple[Site | None, int]]
+
+
+class Explorer:
+    """`run` gives the trace at some sizes and in a mode, or None if the model does not take them."""
+
+    def __init__(self, space: Space, run: Callable[[Shape, bool], Trace | None]) -> None:
+        self.space, self._run = space, run
+        self.traces: list[Trace] = []
+        self._tried: set[tuple[bool, tuple[int, ...]]] = set()
+        self._tries: Counter[object] = Counter()
+        self._pins: dict[Site | None, float] = {}
+
+    def in_inference(self) -> None:
+        for shape in _shapes_within(self.space):
+            self._add(shape, training=False)
+        if self.traces:
+            self._follow_predictions()
+            for shape in _shapes_beyond(self.space):
+                self._add(shape, training=False)
+            self._pin_steady_numbers()
+            self._follow_predictions()
+
+    def in_training(self) -> None:
+        """At two sizes for each way. Any earlier runs in training are dropped."""
+        self.forget_training()
+        ways: Counter[Way] = Counter()
+        for trace in list(self.traces):
+            if ways[way := way_of(trace)] < 2 and self._add(trace.shape, training=True):
+                ways[way] += 1
+        self._follow_predictions()
+
+    def forget_training(self) -> None:
+        self.traces = [trace for trace in self.traces if not trace.training]
+        self._tried = {each for each in self._tried if not each[0]}
+
+    def is_within(self, shape: Shape) -> bool:
+        return all(low <= shape[axis] <= high for axis, (low, high) in self.space.ranges.items())
+
+    def drop_optional_traces(self) -> bool:
+        """Those beyond the ranges that have followed a count, a pin or a fixed batch. What only
+        they have shown is then guarded. It says whether there were any."""
+        before = len(self.traces)
+        inside = [trace for trace in self.traces if self.is_within(trace.shape)]
+        known = {(each.site, outcome_of(each)) for trace in inside for each in trace.decisions()}
+        fixed = {name: low for name, (low, high) in self.space.ranges.items() if low == high}
+        self.traces = [
+            trace
+            for trace in self.traces
+            if known.issuperset((each.site, outcome_of(each)) for each in trace.decisions())
+            if fixed.items() <= trace.shape.items()
+        ]
+        return len(self.traces) < before
+
+    def needless_decisions(self) -> set[Step]:
+        """Those that come out alike at every size, and the pins that have been seen not to hold."""
+        outcomes: dict[Site | None, set[int]] = defaultdict(set)
+        for decision in (each for trace in self.traces for each in trace.decisions()):
+            outcomes[decision.site].add(outcome_of(decision))
+        needed, examined = set[Site | None](), set[Site | None]()
+        for trace in self.traces:
+            new = [each for each in trace.decisions() if each.site not in examined]
+            examined.update(decision.site for decision in new)
+            free = [each for each in new if subject_of(each).free]
+            cut, predictions = cut_values(trace) if free else set(), self._predictions(trace)
+            for decision in free:
+                is_pin = decision.spelling == PIN
+                if len(outcomes[decision.site]) > 1:
+                    is_needed = not is_pin
+                elif subject_of(decision).is_random:
+                    is_needed = not self._is_in_all_training(decision)
+                else:
+                    may_change = _may_change(
+                        subject_of(decision), predictions, if_unknown=not is_pin
+                    )
+                    is_needed = may_change or _meets_a_cut(decision, cut)
+                if is_needed:
+                    needed.add(decision.site)
+        return {d for trace in self.traces for d in trace.decisions() if d.site not in needed}
+
+    def _is_in_all_training(self, decision: Step) -> bool:
+        """Then even the extreme draws have not changed it."""
+        return all((decision.site, 0) in each.by_key for each in self.traces if each.training)
+
+    def _add(self, shape: Shape, training: bool) -> bool:
+        """Beyond the ranges, a run counts only if it goes no new way. There a guard will raise."""
+        if (tried := (training, tuple(shape.values()))) in self._tried:
+            return False
+        self._tried.add(tried)
+        if (trace := self._run(shape, training)) is None:
+            return False
+        if not self.is_within(shape):
+            known = {each for other in self.traces for each in _guard_outcomes(other)}
+            if not known.issuperset(_guard_outcomes(trace)):
+                log.info("The sizes %s take another path, which is not written", shape)
+                return False
+        self.traces.append(trace)
+        self._put_pins(trace)
+        return True
+
+    def _follow_predictions(self) -> None:
+        while self._tries["all"] < MOST_RUNS:
+            mark_free_sizes(self.traces)
+            wishes = chain(self._other_outcomes(), self._second_sizes(), self._combinations())
+            for reason, most, shape, training in wishes:
+                is_new = (training, tuple(shape.values())) not in self._tried
+                if is_new and self._tries[reason] < most:
+                    self._tries.update([reason, "all"])
+                    self._add(shape, training)
+                    break
+            else:
+                return
+        mark_free_sizes(self.traces)
+
+    def _other_outcomes(self) -> Iterator[tuple[object, int, Shape, bool]]:
+        """Each wish is its reason, how often that may be tried, and the run to make."""
+        outcomes: dict[object, set[int]] = defaultdict(set)
+        first: dict[object, tuple[Trace, Step]] = {}
+        for trace in self.traces:
+            way = way_of(trace), trace.training
+            for decision in _of_sizes(trace):
+                # A loop may lie in a branch, so its count must vary on every way.
+                key = decision.site, way if decision.op is Op.ROUNDS else None
+                outcomes[key].add(outcome_of(decision))
+                first.setdefault(key, (trace, decision))
+        predictions = {trace: self._predictions(trace) for trace, _ in first.values()}
+        for key, (trace, decision) in first.items():
+            seen, is_a_count = outcomes[key], decision.op is Op.ROUNDS
+            if len(seen) > 1 and (not is_a_count or max(seen) >= TELLING_ROUNDS):
+                continue
+            for prediction in predictions[trace]:
+                with suppress(Unpredictable):
+                    found = prediction.of(subject_of(decision))
+                    is_wanted = ~np.isin(found, list(seen))
+                    if is_a_count:
+                        is_wanted &= found >= TELLING_ROUNDS
+                    may_leave = is_a_count or decision.spelling == PIN
+                    for shape in self._nearest(prediction, is_wanted, may_leave):
+                        reason = key if is_a_count else decision.line
+                        yield reason, MOST_FOR_A_DECISION, shape, trace.training
+
+    def _second_sizes(self) -> Iterator[tuple[object, int, Shape, bool]]:
+        ways: dict[tuple[Way, bool], list[Trace]] = defaultdict(list)
+        for trace in self.traces:
+            ways[way_of(trace), trace.training].append(trace)
+        for way, (first, *others) in ways.items():
+            shape = dict(first.shape)
+            for prediction in self._predictions(first):
+                axis = prediction.axis
+                if all(other.shape[axis] == shape[axis] for other in others):
+                    is_same = (_changes(prediction) == 0) & (prediction.sizes != shape[axis])
+                    for nearest in self._nearest(prediction, is_same):
+                        shape[axis] = nearest[axis]
+            yield way, 2, shape, first.training
+
+    def _combinations(self) -> Iterator[tuple[object, int, Shape, bool]]:
+        """Two branches that always went together could be taken for one."""
+        ways = {way_of(trace): trace for trace in reversed(self.traces) if not trace.training}
+        for trace in ways.values() if len(ways) > 1 else ():
+            for prediction in self._predictions(trace):
+                changes = _changes(prediction)
+                on_line = [
+                    other.shape[prediction.axis]
+                    for other in self.traces
+                    if other.shape | {prediction.axis: 0} == trace.shape | {prediction.axis: 0}
+                ]
+                seen = changes[np.isin(prediction.sizes, on_line)]
+                for shape in self._nearest(prediction, ~np.isin(changes, seen), may_leave=True):
+                    yield "combinations", MOST_COMBINATIONS, shape, False
+
+    def _nearest(
+        self, prediction: Prediction, is_wanted: Array, may_leave: bool = False
+    ) -> Iterator[Shape]:
+        """The wanted size that is nearest to the anchor's, if the range or our means reach one."""
+        anchor, axis, sizes = prediction.anchor.shape, prediction.axis, prediction.sizes
+        low, high = self.space.ranges[axis]
+        reachable = is_wanted & (low <= sizes) & (sizes <= high)
+        if may_leave and not reachable.any():
+            values = max(math.prod(anchor[name] for name in each.axes) for each in self.space.drawn)
+            reachable = (
+                is_wanted & (low <= sizes) & (sizes / anchor[axis] * values <= AFFORDABLE_VALUES)
+            )
+        if reachable.any():
+            found = sizes[reachable]
+            yield anchor | {axis: int(found[np.abs(found - anchor[axis]).argmin()])}
+
+    def _predictions(self, trace: Trace) -> list[Prediction]:
+        return [
+            Prediction(trace, axis, sizes_to_try(*ends), self.traces)
+            for axis, ends in self.space.ranges.items()
+            if any(other.shape[axis] != trace.shape[axis] for other in self.traces)
+        ]
+
+    def _pin_steady_numbers(self) -> None:
+        """`time // 256` may be 0 in every run. Nothing that follows from it then looks free, and if
+        Python has used it as a plain number, no run shows that. So it becomes a decision."""
+        mark_free_sizes(self.traces)
+        numbers: dict[Site | None, set[float]] = defaultdict(set)
+        for step in (each for trace in self.traces for each in trace.by_key.values()):
+            if step.op is Op.ARITHMETIC and type(step.outputs[0].number) is not bool:
+                numbers[step.site].add(step.outputs[0].number)
+        for trace in self.traces:
+            decided = _behind_decisions(trace)
+            for step in trace.by_key.values():
+                value = step.outputs[0] if len(numbers.get(step.site, ())) == 1 else None
+                if value and value.free and value not in decided and not _reads_values(value):
+                    self._pins[step.site] = value.number
+        for trace in self.traces:
+            self._put_pins(trace)
+
+    def _put_pins(self, trace: Trace) -> None:
+        for scope in trace.program.root.scopes() if self._pins else ():
+            items, scope.items = scope.items, []
+            for item in items:
+                scope.items.append(item)
+                if isinstance(item, Step) and item.site and item.site in self._pins:
+                    build = Builder(scope, item)
+                    same = build.arithmetic(item.outputs[0], "==", self._pins[item.site])
+                    guard = build.step(Op.GUARD, [], condition=same, holds=same.number)
+                    guard.spelling, guard.site = PIN, item.site._replace(name=PIN)
+
+
+def way_of(trace: Trace) -> Way:
+    """How its guards on sizes came out. Runs that differ only in their rounds go the same way."""
+    return frozenset((g.site, outcome_of(g)) for g in _of_sizes(trace) if g.op is Op.GUARD)
+
+
+def _guard_outcomes(trace: Trace) -> Iterator[tuple[Site | None, int]]:
+    for guard in trace.decisions():
+        if guard.op is Op.GUARD and guard.spelling != PIN:
+            yield guard.site, outcome_of(guard)
+
+
+def _of_sizes(trace: Trace) -> list[Step]:
+    subjects = ((each, subject_of(each)) for each in trace.decisions())
+    return [each for each, subject in subjects if subject.free and not subject.is_random]
+
+
+def _changes(prediction: Prediction) -> Array:
+    """For each size, a number that tells which guards would come out otherwise. It is 0 for none."""
+    code = np.zeros(prediction.sizes.shape, np.uint64)
+    for guard in (each for each in _of_sizes(prediction.anchor) if each.op is Op.GUARD):
+        with suppress(Unpredictable):
+            changed = prediction.of(subject_of(guard)) != outcome_of(guard)
+            code = code * np.uint64(3) + changed
+    return code
+
+
+def _may_change(number: Value, predictions: list[Prediction], if_unknown: bool) -> bool:
+    try:
+        return any((each.of(number) != number.number).any() for each in predictions)
+    except Unpredictable:
+        return if_unknown
+
+
+def _meets_a_cut(decision: Step, cut: set[Value]) -> bool:
+    """Whether it compares a size that stops growing somewhere with one that does not."""
+    comparison = subject_of(decision).step
+    sides = [each for each in comparison.operands if each.free] if comparison else []
+    return len({side in cut for side in sides}) > 1
+
+
+def _behind_decisions(trace: Trace) -> set[Value]:
+    """The numbers that only decisions read, which guard them already."""
+    read: set[Value] = set()
+    decided: set[Value] = set()
+    for step in reversed(trace.by_key.values()):
+        is_deciding = step.op in (Op.GUARD, Op.ROUNDS, Op.POSITION) or (
+            step.op is Op.ARITHMETIC and step.outputs[0] in decided - read
+        )
+        (decided if is_deciding else read).update(step.operands)
+    return decided - read
+
+
+def _reads_values(number: Value) -> bool:
+    return number.follows_inputs or number.is_random or number.has_gradient
+
+
+def _shapes_within(space: Space) -> Iterator[Shape]:
+    roomy = space.roomy_shape()
+    free = {name: ends for name, ends in space.ranges.items() if ends[0] < ends[1]}
+    yield roomy
+    yield roomy | {n: roomy[n] + (1 if roomy[n] < high else -1) for n, (_, high) in free.items()}
+    for name, ends in free.items():
+        yield from (roomy | {name: end} for end in ends)
+    for end in (0, 1):
+        yield roomy | {name: ends[end] for name, ends in free.items()}
+
+
+def _shapes_beyond(space: Space) -> Iterator[Shape]:
+    """A batch of one fixed size is tried at another too, since users expect a port to take any."""
+    roomy = space.roomy_shape()
+    batch = next((name for each in space.drawn for name in each.axes), None)
+    for name, (low, high) in space.ranges.items():
+        if low < high or name == batch:
+            yield roomy | {name: high + min(high, BEYOND) + 1}

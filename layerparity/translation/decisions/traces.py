@@ -1,0 +1,93 @@
+"""One run of a model, and what several runs show when their steps are laid side by side."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from layerparity.translation.ir.program import Program, Scope, Site, Step, Value, number_in
+from parity_core.space import Shape
+from parity_core.vocabulary import Op
+
+# A site, and how many steps it has made before in the same run.
+Key = tuple[Site | None, int]
+
+
+@dataclass(eq=False)
+class Trace:
+    """`program` has no branch and no loop. `shape` has the size of each axis of the inputs."""
+
+    program: Program
+    shape: Shape
+    training: bool = False
+    # The steps that the output or a decision needs, but for the decisions that are needless.
+    live: set[Step] = field(default_factory=set)
+
+    @cached_property
+    def by_key(self) -> dict[Key, Step]:
+        counts: Counter[Site | None] = Counter()
+        found = {}
+        for step in self.program.root.steps():
+            found[step.site, counts[step.site]] = step
+            counts[step.site] += 1
+        return found
+
+    @cached_property
+    def keys(self) -> dict[Step, Key]:
+        return {step: key for key, step in self.by_key.items()}
+
+    def decisions(self) -> list[Step]:
+        return [step for step in self.program.root.steps() if step.op in (Op.GUARD, Op.ROUNDS)]
+
+    def items_of(self, scope: Scope) -> list[Step | Scope]:
+        """Those with a step that is `live`."""
+        return [
+            item
+            for item in scope.items
+            if item in self.live
+            or (isinstance(item, Scope) and not self.live.isdisjoint(item.steps()))
+        ]
+
+
+def subject_of(decision: Step) -> Value:
+    """The condition of a guard, or the count of a loop."""
+    return decision.operands[0]
+
+
+def outcome_of(decision: Step) -> int:
+    return number_in(subject_of(decision))
+
+
+def mark_free_sizes(traces: Sequence[Trace]) -> None:
+    """An axis is free if it has another size in some other run. What holds for one step of a site
+    is taken for all of them, since they may be the rounds of one loop."""
+    for alike in zip(*(trace.program.root.arguments for trace in traces), strict=True):
+        for value in alike:
+            value.free = differing_axes(alike)
+    results: dict[tuple[Key, int, int], list[Value]] = defaultdict(list)
+    for trace in traces:
+        for key, step in trace.by_key.items():
+            for index, value in enumerate(step.outputs):
+                if value.shape and step.op is not Op.STORED:
+                    results[key, index, value.rank].append(value)
+    free: dict[tuple[Site | None, int], frozenset[int]] = defaultdict(frozenset)
+    for ((site, _), _, rank), values in results.items():
+        free[site, rank] |= differing_axes(values)
+    for trace in traces:
+        for step in trace.program.root.steps():
+            for value in step.outputs:
+                if value.shape is None:
+                    value.free = frozenset([0] if _is_a_free_number(step) else [])
+                else:
+                    value.free = free[step.site, value.rank]
+
+
+def differing_axes(alike: Sequence[Value]) -> frozenset[int]:
+    sizes = zip(*(value.shape or () for value in alike), strict=False)
+    return frozenset(axis for axis, found in enumerate(sizes) if len(set(found)) > 1)
+
+
+def _is_a_free_number(step: Step) -> bool:
+    if step.op is Op.SIZE:
+        return step.arguments["axis"] in step.arguments["x"].free
+    return step.spelling == "item" or any(each.free for each in step.operands)
