@@ -82,10 +82,15 @@ def constructor_line(owner: object, attribute: str, made: str, index: int = 0) -
 def assignments_to(owner: object, attribute: str) -> Iterator[tuple[ast.expr, str, int]]:
     """What its constructors assign to an attribute, each with the file and the lines before."""
     for base in type(owner).__mro__:
-        tree, file, offset = _parsed(base)
-        for statement in ast.walk(tree):
-            if isinstance(statement, ast.Assign) and (value := _assigned(statement, attribute)):
+        _, file, offset = _parsed(base)
+        for statement in _assignments_in(base):
+            if value := _assigned(statement, attribute):
                 yield value, file, offset
+
+
+def constructors_of(kind: type) -> list[ast.AST]:
+    """Its own and its bases', as far as they are the user's."""
+    return [_parsed(base)[0] for base in kind.__mro__]
 
 
 def calls_within(tree: ast.AST, name: str) -> list[ast.Call]:
@@ -107,6 +112,11 @@ def _parsed(owner: type) -> tuple[ast.AST, str, int]:
     except (OSError, TypeError, SyntaxError):  # Built in, or typed at a prompt.
         pass
     return ast.Pass(), "", 0
+
+
+@lru_cache(maxsize=256)
+def _assignments_in(owner: type) -> list[ast.Assign]:
+    return [node for node in ast.walk(_parsed(owner)[0]) if isinstance(node, ast.Assign)]
 
 
 def _assigned(statement: ast.Assign, attribute: str) -> ast.expr | None:

@@ -136,5 +136,13 @@ class _ByThread:
     def __bool__(self) -> bool:
         return bool(self._value())
 
+    def __or__(self, other: Any) -> Any:
+        return self._value() | other
+
+    def __and__(self, other: Any) -> Any:
+        return self._value() & other
+
+    __ror__, __rand__ = __or__, __and__
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._value(), name)

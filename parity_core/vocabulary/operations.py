@@ -209,6 +209,8 @@ class Op(Enum):
     # Products and spectra. A complex tensor is its two parts, and a transform is of the last axis.
     MATMUL = _other(x=TENSOR, y=TENSOR)
     ADD_MATMUL = _other(addend=TENSOR, x=TENSOR, y=TENSOR, beta=NUMBER, alpha=NUMBER)
+    # The rows of `x` in groups, which end at `ends`, each times its own of the `matrices`.
+    GROUPED_MATMUL = _other(x=TENSOR, matrices=TENSOR, ends=TENSOR)
     OUTER = _other(x=TENSOR, y=TENSOR)
     EINSUM = _other(equation=TEXT, operands=TENSORS)
     RFFT = _trailing(length=NUMBER)
@@ -276,6 +278,7 @@ class Op(Enum):
     RESIZE = _along(
         axes=AXES, sizes=NUMBERS, factors=NUMBERS, mode=TEXT, align_corners=FLAG, exact_factors=FLAG
     )
+    GRID_SAMPLE = _of_channels(grid=TENSOR, mode=TEXT, padding_mode=TEXT, align_corners=FLAG)
     # `momentum` is the share of the old statistics that a step keeps, or None if they stay.
     BATCH_NORM = _of_channels(
         mean=OPTIONAL_TENSOR, variance=OPTIONAL_TENSOR, **_AFFINE, momentum=OPTIONAL_NUMBER

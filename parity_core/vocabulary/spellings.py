@@ -59,6 +59,7 @@ _SPELLINGS = {
     Op.TOP_K: "topk TopKV2 TopK TOPK_V2",
     Op.MATMUL: "matmul mm bmm mv dot MatMul BatchMatMulV2 BatchMatMulV3 BATCH_MATMUL",
     Op.ADD_MATMUL: "addmm baddbmm Gemm",
+    Op.GROUPED_MATMUL: "grouped_mm _grouped_mm grouped_mm_fallback",
     Op.RFFT: "rfft_parts RFFT",
     Op.FFT: "fft_parts FFT",
     Op.IRFFT: "irfft_parts IRFFT",

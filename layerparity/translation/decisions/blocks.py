@@ -77,7 +77,9 @@ class Growing:
     def now_in(self, block: Scope) -> Place:
         return Place(block, next(self._clock))
 
-    def add(self, place: Place, op: Op, outputs: Iterable[Value], like: Any, /, **given: Any) -> Step:
+    def add(
+        self, place: Place, op: Op, outputs: Iterable[Value], like: Any, /, **given: Any
+    ) -> Step:
         """It has the line and the spelling of the step `like`, if there is one."""
         step = Builder(place.block, like).step(op, outputs, **given)
         step.site, self.times[step] = None, place.time

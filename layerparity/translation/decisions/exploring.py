@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,16 @@ class Explorer:
             if ways[way := way_of(trace)] < 2 and self._add(trace.shape, training=True):
                 ways[way] += 1
         self._follow_predictions()
+
+    def repeat(self, other: "Explorer") -> None:
+        """Make the fewest of its runs that go each of its ways in each mode, and at two sizes."""
+        chosen: dict[Any, Trace] = {}
+        for trace in (each for each in other.traces if other.is_within(each.shape)):
+            counts = tuple(outcome_of(each) for each in _of_sizes(trace) if each.op is Op.ROUNDS)
+            chosen.setdefault((way_of(trace), counts, trace.training), trace)
+        for trace in (*chosen.values(), *other.traces[1:2]):
+            self._add(trace.shape, trace.training)
+        mark_free_sizes(self.traces)
 
     def forget_training(self) -> None:
         self.traces = [trace for trace in self.traces if not trace.training]

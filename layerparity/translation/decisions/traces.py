@@ -1,7 +1,7 @@
 """One run of a model, and what several runs show when their steps are laid side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +11,8 @@ from parity_core.vocabulary import Op
 
 # A site, and how many steps it has made before in the same run.
 Key = tuple[Site | None, int]
+# The spelling of a guard that a framework's function has made, and not the model's own code.
+HIDDEN = "hidden"
 
 
 @dataclass(eq=False)
@@ -20,8 +22,8 @@ class Trace:
     program: Program
     shape: Shape
     training: bool = False
-    # The steps that the output or a decision needs, but for the decisions that are needless.
-    live: set[Step] = field(default_factory=set)
+    # The items that the output or a decision needs, but for the decisions that are needless.
+    live: set[Step | Scope] = field(default_factory=set)
 
     @cached_property
     def by_key(self) -> dict[Key, Step]:
@@ -39,14 +41,29 @@ class Trace:
     def decisions(self) -> list[Step]:
         return [step for step in self.program.root.steps() if step.op in (Op.GUARD, Op.ROUNDS)]
 
+    def tested_attributes(self) -> set[tuple[str, str]]:
+        """Those that settle a decision once and for all, each by its class's key and its name."""
+        needed, found = set[Value](), set()
+        for step in reversed(list(self.program.root.steps())):
+            is_static = step.op is Op.GUARD and not subject_of(step).free
+            if (is_static and step.spelling != HIDDEN) or not needed.isdisjoint(step.outputs):
+                if step.op is Op.ATTRIBUTE:
+                    found.add((step.scope.module.class_key, step.arguments["name"]))
+                needed.update(each for each in step.operands if each.shape is None)
+        return found
+
     def items_of(self, scope: Scope) -> list[Step | Scope]:
-        """Those with a step that is `live`."""
-        return [
-            item
-            for item in scope.items
-            if item in self.live
-            or (isinstance(item, Scope) and not self.live.isdisjoint(item.steps()))
-        ]
+        return [item for item in scope.items if item in self.live]
+
+
+def mark_live(traces: Sequence[Trace], needless: Collection[Step]) -> None:
+    """A call that does something in one run counts in all, so that the branch lies inside it."""
+    steps = {trace: trace.program.live_steps(without=needless) for trace in traces}
+    scopes = {step.scope for own in steps.values() for step in own}
+    modules = {around.module for scope in scopes for around in scope.lineage()}
+    for trace in traces:
+        calls = (scope for scope in trace.program.root.scopes() if scope.module in modules)
+        trace.live = {*steps[trace], *calls}
 
 
 def subject_of(decision: Step) -> Value:

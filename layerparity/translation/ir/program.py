@@ -42,11 +42,14 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Start:
-    """How a weight is drawn in a new model. `kind` is "constant", "uniform" or "normal"."""
+    """How a weight is drawn in a new model. `kind` is "constant", "uniform", "normal" or "unknown"."""
 
     kind: str
     mean: float
     deviation: float = 0.0
+
+
+UNKNOWN_START = Start("unknown", 0.0)
 
 
 @dataclass(eq=False)
@@ -63,6 +66,10 @@ class Module:
     docstring: str = ""
     # Those of its constructor, in order.
     parameter_names: list[str] = field(default_factory=list)
+    # The attributes that hold a layer which its constructor was given.
+    passed_layers: list[str] = field(default_factory=list)
+    # The numbers that its constructor seems to have been given, those in a config among them.
+    given: dict[str, float] = field(default_factory=dict)
     # By its attribute: the number that it holds, or the length of the list.
     attribute_sources: dict[str, str] = field(default_factory=dict)
     count_sources: dict[str, str] = field(default_factory=dict)
@@ -146,11 +153,15 @@ class Step:
 
     @property
     def blocks(self) -> list["Scope"]:
-        return [each for each in self.arguments.values() if isinstance(each, Scope)]
+        given = self.arguments.values() if self.op in (Op.BRANCH, Op.LOOP) else ()
+        return [each for each in given if isinstance(each, Scope)]
 
     @property
     def operands(self) -> list[Value]:
-        return list(values_in([self.arguments, [block.results for block in self.blocks]]))
+        leaves = leaves_in(self.arguments)
+        if self.op in (Op.BRANCH, Op.LOOP):
+            leaves += [result for block in self.blocks for result in block.results]
+        return [leaf for leaf in leaves if isinstance(leaf, Value)]
 
 
 @dataclass(eq=False)
@@ -255,6 +266,9 @@ def is_tensor(argument: Any) -> bool:
     return isinstance(argument, Value) and argument.shape is not None
 
 
+_CONTAINERS = (dict, list, tuple, slice)
+
+
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     """With `function` applied to all that is no container."""
     if isinstance(value, dict):
@@ -269,8 +283,16 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def leaves_in(value: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(found.append, value)
+    """In the order in which `mapped` meets them."""
+    if isinstance(value, dict):
+        value = [*value.values()]
+    elif isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    elif not isinstance(value, list | tuple):
+        return [value]
+    found = []
+    for item in value:
+        found += leaves_in(item) if isinstance(item, _CONTAINERS) else [item]
     return found
 
 

@@ -1,19 +1,20 @@
-"""A constructor's arguments: as few as can be, under the user's own names."""
+"""A constructor's arguments, under the user's own names.
+
+A number becomes an argument if the user's constructor has it as one, or if it differs between the
+instances of the class. Two numbers that merely happen to be equal are never taken for one.
+"""
 
 import ast
 import math
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from layerparity.translation.passes.names import identifier, unused
-from layerparity.translation.passes.syntax import marked, parsed, substituted, without_marks
+from layerparity.translation.passes.syntax import NUMBER, marked, parsed, substituted, without_marks
 
 # Layers take these keywords themselves.
 _KEYWORDS_OF_LAYERS = ("name", "dtype", "trainable")
-_FUNCTIONS = {"__builtins__": {}, "int": int, "math": math}
-# Smaller sizes are often equal by chance.
-TELLING_SIZE = 8
+FUNCTIONS = {"__builtins__": {}, "int": int, "float": float, "math": math}
 
 
 @dataclass
@@ -32,66 +33,54 @@ class Opening:
 
 
 class Arguments:
-    """`codes` has what fills each opening, and `own` those that became arguments."""
+    """`codes` has what fills each opening, and `own` those that became arguments. `known` has, for
+    each instance, the numbers that the user's constructor was given."""
 
-    def __init__(self, openings: list[Opening], reserved: Collection[str]) -> None:
+    def __init__(
+        self,
+        openings: list[Opening],
+        known: Sequence[Mapping[str, float]],
+        reserved: Collection[str],
+    ) -> None:
         self._reserved = {*reserved, *_KEYWORDS_OF_LAYERS}
         self.own: dict[str, Opening] = {}
-        self._attributes: dict[str, Opening] = {}
-        attributes = {each.attribute: each for each in openings}
-
-        def is_named(opening: Opening) -> bool:
-            known = attributes.get(opening.source, opening)
-            return opening.source.isidentifier() and known.source.isidentifier()
-
-        # Those that the user's code names come first, so that others can be in their terms.
-        codes = {}
-        for opening in sorted(openings, key=lambda each: (not is_named(each), not each.attribute)):
-            codes[id(opening)] = parsed(self._code(opening, is_named(opening)))
-            self._attributes |= {opening.attribute: opening} if opening.attribute else {}
-        self.codes = [codes[id(opening)] for opening in openings]
-
-    def _code(self, opening: Opening, is_named: bool) -> str:
-        wanted = identifier(opening.source if is_named else opening.name, self._reserved)
-        alike = [name for name, other in self.own.items() if other.key == opening.key]
-        found = [name for name in alike if re.sub(r"_\d+$", "", name) == wanted]
-        if not is_named:
-            first = opening.key[0]
-            is_rate = "drop" in wanted
-            found = [self._by_its_source(opening), *found, self._as_a_multiple(opening)]
-            if is_rate or (first.isdigit() and int(first) >= TELLING_SIZE):
-                found += alike
-            is_constant = len(set(opening.key)) == 1 and not (is_rate or first.isdigit())
-            if is_constant and marked(opening.values[0]):
-                found.append(first)
-        if code := next(filter(None, found), ""):
-            return code
-        self.own[name := unused(wanted, self.own)] = opening
-        return name
+        # What each of the user's names stands for. An opening that has just that name shows it.
+        self._named = {
+            name: Opening([parsed(f"{NUMBER}({each[name]!r})") for each in known], name, name)
+            for name in known[0]
+            if all(name in each for each in known)
+        }
+        self._named |= {each.source: each for each in openings[::-1] if each.source.isidentifier()}
+        # Those that the user's code names come first, so that they keep their names.
+        codes = {id(each): self._by_its_source(each) for each in openings}
+        self.codes = [parsed(codes[id(each)] or self._by_its_values(each)) for each in openings]
 
     def _by_its_source(self, opening: Opening) -> str:
         """The user's own arithmetic, if it gives the right number in every instance."""
-        if not opening.source:
-            return ""
-        tree, known = parsed(opening.source), self._attributes | self.own
-        names = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name)} - _FUNCTIONS.keys()
+        tree = parsed(opening.source or "None")
+        names = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n.id not in FUNCTIONS]
         try:
             for index, wanted in enumerate(opening.key):
-                values = {name: ast.literal_eval(known[name].key[index]) for name in names}
-                if repr(eval(opening.source, dict(_FUNCTIONS), values)) != wanted:
+                values = {name: ast.literal_eval(self._named[name].key[index]) for name in names}
+                if (
+                    not opening.source
+                    or repr(eval(opening.source, dict(FUNCTIONS), values)) != wanted
+                ):
                     return ""
         except (ArithmeticError, KeyError, TypeError, ValueError):
             return ""
-        return ast.unparse(
-            substituted(tree, {n: parsed(f"self.{n}") for n in names - self.own.keys()})
-        )
+        meanings = {name: parsed(self._argument(name, self._named[name])) for name in names}
+        return ast.unparse(substituted(tree, meanings))
 
-    def _as_a_multiple(self, opening: Opening) -> str:
-        """For a source such as `width * expansion`, of which only the first is an argument."""
-        for name in self.own.keys() & opening.source.split()[:1] if "*" in opening.source else ():
-            pairs = list(zip(opening.key, self.own[name].key, strict=True))
-            if all(a.isdigit() and b.isdigit() and int(b) for a, b in pairs):
-                (factor, rest), *others = {divmod(int(a), int(b)) for a, b in pairs}
-                if not (rest or others):
-                    return name if factor == 1 else f"{factor} * {name}"
-        return ""
+    def _by_its_values(self, opening: Opening) -> str:
+        if len(set(opening.key)) == 1:
+            return opening.key[0]
+        is_number = all(map(marked, opening.values))  # Two equal layers must stay two.
+        alike = (n for n, other in self.own.items() if is_number and other.key == opening.key)
+        return next(alike, None) or self._argument(opening.name, opening)
+
+    def _argument(self, wanted: str, opening: Opening) -> str:
+        name = next((name for name, other in self.own.items() if other is opening), None)
+        name = name or unused(identifier(wanted, self._reserved), self.own)
+        self.own[name] = opening
+        return name

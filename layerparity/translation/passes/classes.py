@@ -1,7 +1,7 @@
 """From instances to classes. What differs between those of one class becomes an argument.
 
-Instances of one of the original's classes are grouped if their statements are the same, numbers
-aside. The code that builds their members is then laid side by side. Each size in it, and each place
+Instances of one of the original's classes are grouped if their statements and layers are the same,
+numbers aside. The code that builds their members is then laid side by side. Each size in it, and each place
 where it differs, is an opening, and `arguments` decides what fills each opening.
 """
 
@@ -50,15 +50,43 @@ def classes_of(root: Instance, target: Target) -> list[Class]:
         groups = _grouped(root, by_height=False)
     except CycleError:  # A class is nested in itself.
         groups = _grouped(root, by_height=True)
-    names: dict[Any, str] = {}
-    for key in sorted(groups, key=lambda key: (root not in groups[key], -len(groups[key]))):
-        own = identifier(groups[key][0].module.class_name, target.reserved)
-        names[key] = unused(own[0].upper() + own[1:], [*names.values(), *target.reserved], "")
+    own_name = _class_name(root, target)
+    taken = [own_name, *target.reserved]
     classes, made = [], dict[Instance, tuple[Class, int]]()
-    for key, group in groups.items():
-        classes.append(_merged(names[key], group, made, target))
-        made |= {instance: (classes[-1], index) for index, instance in enumerate(group)}
+    for group in groups.values():
+        for alike in _by_their_layers(group, made, target):
+            name = own_name if root in alike else unused(_class_name(alike[0], target), taken, "")
+            taken.append(name)
+            classes.append(_merged(name, alike, made, target))
+            made |= {instance: (classes[-1], index) for index, instance in enumerate(alike)}
     return classes
+
+
+def _class_name(instance: Instance, target: Target) -> str:
+    name = identifier(instance.module.class_name, target.reserved)
+    return name[0].upper() + name[1:]
+
+
+def _by_their_layers(group: list[Instance], made: Made, target: Target) -> list[list[Instance]]:
+    """A layer is an argument only where the original takes one. Passed anywhere else, it could end
+    up in several places at once."""
+    found: dict[Any, list[Instance]] = {}
+    for each in group:
+        own = (n for n in each.members if each.origins[n] not in each.module.passed_layers)
+        trees = (_built(each, name, each.members[name], made) for name in own)
+        found.setdefault(tuple(_layers_in(tree, target) for tree in trees), []).append(each)
+    return sorted(found.values(), key=len, reverse=True)
+
+
+def _layers_in(tree: ast.AST, target: Target) -> Any:
+    """The form of the code, as far as it builds layers."""
+    if isinstance(tree, ast.keyword) and (tree.arg or "").endswith("initializer"):
+        return None
+    inner = tuple(filter(None, (_layers_in(part, target) for part in ast.iter_child_nodes(tree))))
+    if isinstance(tree, ast.Call) and ast.unparse(tree.func) not in (NUMBER, "range"):
+        keywords = [each.arg for each in tree.keywords if each.arg not in target.defaults]
+        return ast.unparse(tree.func), len(tree.args), *keywords, *inner
+    return (type(tree), *inner) if inner else None
 
 
 def _grouped(root: Instance, by_height: bool) -> dict[Any, list[Instance]]:
@@ -95,14 +123,10 @@ def _merged(name: str, group: list[Instance], made: Made, target: Target) -> Cla
     first, unifier = group[0], _Unifier(target.defaults)
     members = _shared_members(group, made, unifier)
     meanings = _lift_numbers(group, members, unifier)
-    arguments = Arguments(unifier.openings, target.reserved)
+    arguments = Arguments(unifier.openings, [each.module.given for each in group], target.reserved)
     filled = {f"{_OPEN}{index}": code for index, code in enumerate(arguments.codes)}
     codes = {name: ast.unparse(substituted(tree, filled)) for name, tree in members.items()}
     numbers = {opening.attribute for opening in unifier.openings}
-
-    def place(member: str) -> tuple[bool, bool]:
-        """Plain numbers come first, then those computed from them, and last the layers."""
-        return member not in numbers, member in numbers and "self." in codes[member]
 
     usual = [*first.module.parameter_names, *arguments.own]
     statements = (rewritten(each, lambda node: meanings.get(id(node))) for each in first.statements)
@@ -110,7 +134,7 @@ def _merged(name: str, group: list[Instance], made: Made, target: Target) -> Cla
         name,
         first.module.docstring,
         {each: arguments.own[each].values for each in sorted(arguments.own, key=usual.index)},
-        {member: codes[member] for member in sorted(codes, key=place)},
+        {member: codes[member] for member in sorted(codes, key=lambda name: name not in numbers)},
         first.parameters,
         [line for statement in statements for line in ast.unparse(statement).splitlines()],
     )
@@ -165,7 +189,9 @@ def _built(owner: Instance, name: str, member: Any, made: Made) -> ast.expr:
     for argument, values in own.arguments.items():
         value = ast.unparse(values[index])
         if args := marked(values[index]):
-            source = member.module.argument_sources.get(argument, "")
+            # One that the user's class does not take, such as a config's field, keeps its name.
+            is_own = argument in member.module.parameter_names
+            source = member.module.argument_sources.get(argument, "") if is_own else argument
             value = f"{NUMBER}({ast.unparse(args[0])}, {source!r}, {argument!r})"
         given.append(f"{argument}={value}")
     return parsed(f"{own.name}({', '.join(given)})")

@@ -39,7 +39,9 @@ def rolled(
     """`lengths` are those of the lists of layers."""
     for each in statements:
         if isinstance(each, ast.If):
-            each.body, each.orelse = (rolled(s, lengths, reserved) for s in (each.body, each.orelse))
+            each.body, each.orelse = (
+                rolled(s, lengths, reserved) for s in (each.body, each.orelse)
+            )
     finder = _Finder(statements, lengths)
     taken = {node.id for s in statements for node in ast.walk(s) if isinstance(node, ast.Name)}
     result, start = [], 0

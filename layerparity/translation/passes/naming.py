@@ -19,11 +19,14 @@ def statements_of(
     body: Body, outer: Mapping[str, str] = {}, kept: Mapping[str, str] = {}
 ) -> list[ast.stmt]:
     """`outer` are variables from around it. Those that are `kept` must outlive it."""
-    statements = _with_sizes_unpacked(list(_Naming(body, {**outer, **kept}, kept).statements()))
+    return _with_sizes_unpacked(list(_Naming(body, {**outer, **kept}, kept).statements()))
+
+
+def returning_at_once(statements: list[ast.stmt]) -> list[ast.stmt]:
+    """`y = f(x)` and `return y` as `return f(x)`."""
     match statements[-2:]:
-        case [ast.Assign([ast.Name(name)], value), ast.Return(ast.Name(returned))]:
-            if name == returned:
-                statements[-2:] = [ast.Return(value)]
+        case [ast.Assign([ast.Name(name)], value), ast.Return(ast.Name(given))] if name == given:
+            return [*statements[:-2], ast.Return(value)]
     return statements
 
 
@@ -83,7 +86,7 @@ class _Naming:
             if not (isinstance(node, ast.Name) and (block := self._body.blocks.get(node.id))):
                 return None
             captured = {variable: held[variable] for variable in block.captured()}
-            statements = statements_of(block, captured)
+            statements = returning_at_once(statements_of(block, captured))
             parameters = [*block.parameters.values()]
             if isinstance(only := statements[0], ast.Return) and only.value:
                 return parsed(f"lambda {', '.join(parameters)}: ({ast.unparse(only.value)})")

@@ -50,6 +50,9 @@ def spectra(x, w):
     pairs = torch.view_as_complex(x.mT.reshape(x.size(0), -1, 2, 2).contiguous())
     moved = bins.transpose(1, 2).permute(1, 0, 2).contiguous().clone().flatten().unsqueeze(0)
     moved = moved.squeeze(0).reshape(-1, 3).view(3, -1).narrow(0, 1, 1).expand(2, -1).neg()
+    moved = moved.flip(0).roll(1, 1).repeat(1, 2).tile(2, 1).unflatten(0, (2, 2)).movedim(0, 1)
+    moved = moved.swapaxes(0, 1).unfold(2, 2, 1).select(0, 1).cumsum(1).detach()
+    moved = moved.index_select(2, torch.tensor([1, 0])).mT
     return (
         frames.abs(),
         torch.stft(wave, 4, window=window, center=False, return_complex=False),
@@ -59,6 +62,11 @@ def spectra(x, w):
         torch.fft.irfft(bins * 2j + bins, dim=1, norm="ortho"),
         torch.fft.fft2(x).real + torch.fft.fftn(x, dim=(1, 2)).imag + torch.fft.fft(x).real,
         moved.sum(0).real + moved.mean(0).imag,
+        torch.view_as_real(F.pad(bins, (1, 2), value=1.0) - torch.cat([bins, x[:, :3, :3]], 2)),
+        torch.view_as_real(torch.stack([bins / (bins.abs() + 1), bins / (bins * 0.1).exp()])),
+        torch.view_as_real(torch.where(x[:, :3] > 0, bins, 1.0) @ bins.mT),
+        torch.einsum("bct,bdt->bcd", bins, bins.conj()).imag + torch.fft.ifft(bins).real.sum(),
+        torch.fft.irfft2(torch.fft.rfft2(x, norm="ortho") * 2, x.shape[1:], norm="ortho"),
     )
 
 
@@ -77,7 +85,15 @@ OPERATIONS = {
     "scatters": lambda x, w: (x.scatter(1, x.argmax(1, keepdim=True), 1.0), *x.sort(1),
         x.clone().scatter_(2, x.argsort(descending=True), x * 2), x.take_along_dim(x.argsort(1), 1),
         x.scatter_add(1, whole(x)[:, :2] % 4, x), x.index_add(1, torch.tensor([0, 0, 1, 2]), x),
-        x.gather(1, whole(x)[:, :2, :2] % 4)),
+        x.gather(1, whole(x)[:, :2, :2] % 4), x.index_copy(1, torch.tensor([2, 0]), x[:, :2]),
+        torch.histc(whole(x).float(), 4, 0, 3)),
+    "groups": lambda x, w: F.grouped_mm(x.mT.flatten(0, 1), w.kernel.permute(2, 0, 1).contiguous(),
+        offs=(torch.tensor([1, 1, 3]) * x.size(0) * x.size(2) // 3).int()),
+    "grids": lambda x, w: [F.grid_sample(image(x), image(x)[..., :2].sin() * 1.2, *settings)
+        for settings in (("bilinear", "zeros", True), ("bilinear", "border"), ("nearest",))],
+    "draws": lambda x, w: x + (torch.rand_like(x) + torch.randn_like(x) + x.sigmoid().bernoulli()
+        + x.clone().bernoulli_(0.2) + x.clone().uniform_(1, 2) + x.clone().normal_(1, 2)
+        + torch.normal(x, 2.0)) * 0,
     "matrices": lambda x, w: (x.diagonal(dim1=2, dim2=1), w.vector.diag() @ x, x.diag_embed(),
         torch.tensordot(x, w.kernel, ([1], [0])), x[0].T.mv(w.vector), x[0, :, 0].dot(w.vector),
         F.bilinear(x.mT, x.mT * 2, w.kernel.permute(2, 0, 1)), x.T, torch.hstack([x, x]),
@@ -148,7 +164,8 @@ OPERATIONS = {
         torch.ops.aten.index(x, [None, torch.tensor([1, 0])])),
     "moves": lambda x, w: (x.flip([0, 2]), x.roll((1, -2), (1, 2)), x.tril(), x.triu(1),
         (x > 0).triu(), x.unfold(2, 3, 2), x.unfold(1, 2, 1)),
-    "pads": lambda x, w: [F.pad(x.mT, (1, 0, 0, 2), value=3), F.pad(x, (-1, 2)), *(
+    "pads": lambda x, w: [F.pad(x.mT, (1, 0, 0, 2), value=3), F.pad(x, (-1, 2)),
+        F.pad(x, (2 - x.size(2), 1)), *(
         F.pad(x, (2, 1), mode) for mode in ("reflect", "replicate", "circular"))],
     "writes": written_into,
     "sizes": of_sizes,

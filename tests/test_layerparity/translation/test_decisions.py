@@ -258,4 +258,6 @@ def test_a_write_into_an_input_must_be_returned():
     with pytest.raises(TranslationError, match="writes into its input `cache`"):
         drafted(module, FRAMES, cache)
     module.returns_it = True
-    assert_parity(module, drafted(module, FRAMES, cache).model, samples=[(normal(2, 3, 8), normal(2, 2, 8))])
+    assert_parity(
+        module, drafted(module, FRAMES, cache).model, samples=[(normal(2, 3, 8), normal(2, 2, 8))]
+    )

@@ -11,12 +11,19 @@ from typing import Any
 from layerparity.translation.decisions.exploring import Explorer, way_of
 from layerparity.translation.decisions.inlining import inline
 from layerparity.translation.decisions.merging import merged
-from layerparity.translation.decisions.traces import Trace, mark_free_sizes, outcome_of, subject_of
+from layerparity.translation.decisions.traces import (
+    Trace,
+    mark_free_sizes,
+    mark_live,
+    outcome_of,
+    subject_of,
+)
 from layerparity.translation.decisions.walks import Unmergeable
 from layerparity.translation.importers.pytorch.adopting import bare_subclasses
 from layerparity.translation.importers.pytorch.calls import describe_calls
 from layerparity.translation.importers.pytorch.catalog import Catalog
 from layerparity.translation.importers.pytorch.modules import Run, split_arguments
+from layerparity.translation.importers.pytorch.starts import starts_of
 from layerparity.translation.importers.pytorch.state import reads_of_changing_state
 from layerparity.translation.importers.pytorch.tracing import HIGHEST_DRAW, LOWEST_DRAW, Draws
 from layerparity.translation.ir.program import (
@@ -44,7 +51,12 @@ class Importer:
     """`ruled` are the functions with rules of the user's. Without `training`, that mode is not run."""
 
     def __init__(
-        self, model: Any, space: Space, ruled: Collection[str] = (), training: bool = True
+        self,
+        model: Any,
+        space: Space,
+        ruled: Collection[str] = (),
+        training: bool = True,
+        like: "Importer | None" = None,
     ) -> None:
         self.model, self.space, self._ruled, self._trains = model, space, ruled, training
         # The modules whose training cannot be written, and which stay in inference mode.
@@ -54,18 +66,31 @@ class Importer:
         self._errors: list[ModelError] = []
         self._problems: list[Problem] = []
         self._obstacles: dict[Any, Problem] = {}
-        self._explorer.in_inference()
-        if not self._explorer.traces:
+        if like:
+            self.held = {self._counterpart(like, each): why for each, why in like.held.items()}
+            self._explorer.repeat(like._explorer)
+        else:
+            self._explorer.in_inference()
+        if not self._explorer.traces or (like and self._errors):
             raise TranslationError(
                 f"the model cannot run these inputs ({self._errors[0]}); describe what it takes, "
                 "with .keyword() where it needs one"
             ) from self._errors[0]
         self.example = self._arrays_of(self._explorer.traces[0])
-        self._problems += self._changing_state(training=False).values()
-        if training and not self._problems:
+        self._starts = {} if like else starts_of(model)
+        if not like:
+            self._problems += self._changing_state(training=False).values()
+        if training and not (like or self._problems):
             self._add_training()
         else:
             self._prepare_traces()
+
+    def for_another(self, model: Any) -> "Importer":
+        """One of the same class, from a few of the same runs. It tells only how it is written."""
+        return Importer(model, self.space, self._ruled, self._trains, like=self)
+
+    def _counterpart(self, like: "Importer", module: Any) -> Any:
+        return dict(self.model.named_modules()).get(like.catalog.paths[module])
 
     @property
     def outside(self) -> list[Arrays]:
@@ -91,7 +116,7 @@ class Importer:
             *dict.fromkeys(self.held.values() if self._trains else [INFERENCE_ONLY])
         ]
         program.examples = list(self._examples())
-        self.catalog.complete(program)
+        self.catalog.complete(program, self._starts)
         return program
 
     def _merged(self) -> Program:
@@ -108,9 +133,9 @@ class Importer:
         mark_free_sizes(traces)
         for trace in traces:
             describe_calls(trace.program, self._ruled)
-        needless = self._explorer.needless_decisions()
+        mark_live(traces, self._explorer.needless_decisions())
         for trace in traces:
-            trace.live = set(trace.program.live_steps(without=needless))
+            self.catalog.tested_attributes |= trace.tested_attributes()
         bare = bare_subclasses(traces)
         for trace in traces:
             inline(trace.program, bare)
@@ -184,7 +209,8 @@ class Importer:
         """Lengths must fit the example. For all else, ones are as good as any values."""
         built: set[Module] | None = None
         for trace in self._explorer.traces:
-            layers = {step.layer.module for step in trace.live if step.layer}
+            steps = (step for step in trace.program.root.steps() if step in trace.live)
+            layers = {step.layer.module for step in steps if step.layer}
             with_weights = {each for each in layers if self.catalog.originals[each].state_dict()}
             if built is None or not built.issuperset(with_weights):
                 built = with_weights | (built or set())

@@ -123,6 +123,19 @@ def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return x.scatter_add(dim, places.expand_as(source), source)
 
 
+def _index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    places = index[(..., *[None] * (x.ndim - 1 - dim % x.ndim))]
+    return x.scatter(dim, places.expand_as(source), source)
+
+
+def _histc(x: Tensor, bins: Any = 100, min: Any = 0, max: Any = 0) -> Any:
+    if plain(min) == plain(max):  # It takes its range from the values.
+        return NotImplemented
+    x = x.flatten()[:, None]
+    places = ((x - min) * bins / (max - min)).floor().clamp_max(bins - 1)
+    return ((places == torch.arange(bins, device=x.device)) & (x <= max)).sum(0).to(x.dtype)
+
+
 def _var_mean(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     variance = x.var(*args, **kwargs)
     # A bool in the place of the axis is `unbiased`.
@@ -178,7 +191,9 @@ def _pad(x: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
         if cuts[place]:
             part = slice(width) if place % 2 else slice(-width, None)
             x = x[(..., part, *[slice(None)] * (place // 2))]
-    return functional.pad(x, [0 if cut else n for n, cut in zip(pad, cuts, strict=True)], mode, value)
+    return functional.pad(
+        x, [0 if cut else n for n, cut in zip(pad, cuts, strict=True)], mode, value
+    )
 
 
 def _uniform(x: Tensor, low: Any = 0, high: Any = 1) -> Tensor:
@@ -229,9 +244,11 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "fmod": lambda x, other: x - other * torch.div(x, other, rounding_mode="trunc"),
     "fold": _fold,
     "hardshrink": lambda x, lambd=0.5: x.masked_fill(x.abs() <= lambd, 0.0),
+    "histc": _histc,
     "hstack": lambda tensors: torch.cat(tensors, int(tensors[0].ndim > 1)),
     "im2col": _patches,
     "index_add": _index_add,
+    "index_copy": _index_copy,
     "instance_norm": _instance_norm,
     "l1_loss": _loss(torch.abs),
     "lerp": lambda x, end, weight: x + weight * (end - x),

@@ -49,7 +49,8 @@ def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:
     """By object id. Names on the running line come first. A helper's parameters are left out."""
     found: dict[int, list[str]] = {}
     for depth, frame in enumerate(reversed(frames)):
-        code = frame.f_code
+        if (code := frame.f_code) is torch.nn.Sequential.forward.__code__:
+            continue  # It calls every value "input".
         skipped = code.co_varnames[: code.co_argcount] if depth else ()
         own = [
             (n, id(v)) for n, v in frame.f_locals.items() if id(v) in wanted and n not in skipped

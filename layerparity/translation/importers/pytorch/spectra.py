@@ -13,8 +13,11 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import wrap_torch_function
 
+from layerparity.translation.importers.pytorch.numbers import plain
+
 _EACH_PART = """view reshape transpose permute unsqueeze squeeze flatten contiguous clone expand
-narrow sum mean neg"""
+narrow sum mean neg flip roll repeat tile unflatten unfold movedim swapaxes select index_select
+cumsum detach"""
 _transform: Any = wrap_torch_function(lambda x, *_: (x,))
 
 
@@ -59,7 +62,7 @@ def _rfft(x: Tensor, n: Any = None, dim: int = -1, norm: str | None = None) -> P
 
 
 def _fft(x: Any, dim: int = -1, norm: str | None = None) -> Parts:
-    x = x if isinstance(x, Parts) else Parts(x, torch.zeros_like(x))
+    x = _parts_of(x)
     moved = (part.movedim(dim, -1) for part in (x.real, x.imag))
     return _forward(Parts(*fft_parts(*moved)), dim, x.real.size(dim), norm)
 
@@ -140,6 +143,67 @@ def _sum(a: Any, b: Any) -> Parts:
     return Parts(a.real + b.real, a.imag + b.imag)
 
 
+def _difference(a: Any, b: Any) -> Parts:
+    return _sum(a, b.each(torch.neg) if isinstance(b, Parts) else -b)
+
+
+def _quotient(a: Any, b: Any) -> Parts:
+    if not isinstance(b, Parts | complex):
+        return a.each(lambda part: part / b)
+    squares = b.real * b.real + b.imag * b.imag
+    conjugate = Parts(b.real, -b.imag) if isinstance(b, Parts) else b.conjugate()
+    return _product(a, conjugate).each(lambda part: part / squares)
+
+
+def _parts_of(x: Any) -> Parts:
+    return x if isinstance(x, Parts) else Parts(x, torch.zeros_like(x))
+
+
+def _joined(function: Callable[..., Tensor], tensors: Any, dim: int = 0) -> Parts:
+    parts = list(map(_parts_of, tensors))
+    return Parts(function([x.real for x in parts], dim), function([x.imag for x in parts], dim))
+
+
+def _bilinear(function: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Parts:
+    a, b = _parts_of(a), _parts_of(b)
+    real = function(a.real, b.real) - function(a.imag, b.imag)
+    return Parts(real, function(a.real, b.imag) + function(a.imag, b.real))
+
+
+def _pad(x: Parts, pad: Any, mode: str = "constant", value: Any = None) -> Parts:
+    return Parts(functional.pad(x.real, pad, mode, value), functional.pad(x.imag, pad, mode))
+
+
+def _where(condition: Tensor, a: Any, b: Any) -> Parts:
+    a, b = (_parts_of(each) if isinstance(each, Tensor) else each for each in (a, b))
+    return Parts(torch.where(condition, a.real, b.real), torch.where(condition, a.imag, b.imag))
+
+
+def _exp(x: Parts) -> Parts:
+    size = x.real.exp()
+    return Parts(size * x.imag.cos(), size * x.imag.sin())
+
+
+def _ifft(x: Any, *, dim: int = -1, norm: str | None = None) -> Parts:
+    """Swapping the two parts before and after turns the transform round."""
+    x, norms = _parts_of(x), {"forward": None, "ortho": "ortho"}
+    y = _fft(Parts(x.imag, x.real), dim, norms.get(norm or "", "forward"))
+    return Parts(y.imag, y.real)
+
+
+def _rfftn(x: Tensor, *, dim: Any = (-2, -1), norm: str | None = None) -> Parts:
+    return _fftn(_rfft(x, None, dim[-1], norm), dim=dim[:-1], norm=norm)
+
+
+def _irfftn(x: Parts, s: Any = None, dim: Any = (-2, -1), norm: str | None = None) -> Any:
+    for axis, size in zip(dim[:-1], s or (), strict=False):
+        if plain(size) != plain(x.real.size(axis)):
+            return NotImplemented
+    for axis in dim[:-1]:
+        x = _ifft(x, dim=axis, norm=norm)
+    return _irfft(x, s and s[-1], dim[-1], norm)
+
+
 def _on_each_part(name: str, x: Parts, *args: Any, **kwargs: Any) -> Parts:
     return x.each(lambda part: getattr(part, name)(*args, **kwargs))
 
@@ -154,7 +218,18 @@ OF_COMPLEX: dict[str, Callable[..., Any]] = {
     "conj": lambda x: Parts(x.real, -x.imag),
     "view_as_real": lambda x: torch.stack([x.real, x.imag], -1),
     "add": _sum,
+    "sub": _difference,
     "mul": _product,
+    "div": _quotient,
+    "matmul": partial(_bilinear, torch.matmul),
+    "einsum": lambda equation, a, b: _bilinear(partial(torch.einsum, equation), a, b),
+    "exp": _exp,
+    "cat": partial(_joined, torch.cat),
+    "stack": partial(_joined, torch.stack),
+    "pad": _pad,
+    "where": _where,
+    "mT": lambda x: x.each(lambda part: part.mT),
+    "fft_irfft2": _irfftn,
     "fft_irfft": _irfft,
     "istft": _istft,
 }
@@ -165,6 +240,8 @@ TO_COMPLEX: dict[str, Callable[..., Any]] = {
     "stft": _stft,
     "fft_rfft": _rfft,
     "fft_fft": lambda x, *, dim=-1, norm=None: _fft(x, dim, norm),
+    "fft_ifft": _ifft,
     "fft_fft2": _fftn,
+    "fft_rfft2": _rfftn,
     "fft_fftn": lambda x, *, dim, norm=None: _fftn(x, dim=dim, norm=norm),
 }

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from layerparity.translation.decisions.traces import HIDDEN
 from layerparity.translation.importers.pytorch import frames
 from layerparity.translation.importers.pytorch.expanding import Expander, takes
 from layerparity.translation.importers.pytorch.hidden_decisions import HIDDEN_DECISIONS
@@ -182,12 +183,12 @@ class Tracer(TorchFunctionMode):
         if any(each.value.follows_inputs for each in (left, right) if isinstance(each, Followed)):
             self.refuse(_BRANCH)
             return holds(symbol, left, right)
-        return self.decided(symbol, left, right)
+        return self.decided(symbol, left, right, spelling="")
 
-    def decided(self, symbol: str, left: Any, right: Any) -> bool:
+    def decided(self, symbol: str, left: Any, right: Any, spelling: str = HIDDEN) -> bool:
         outcome = holds(symbol, left, right)
         if isinstance(left, Followed) or isinstance(right, Followed):
-            self._guard(self.computed(symbol, (left, right), outcome).value)
+            self._guard(self.computed(symbol, (left, right), outcome).value, spelling)
         return outcome
 
     def counted(self, count: Any) -> None:
@@ -218,8 +219,8 @@ class Tracer(TorchFunctionMode):
         self.problems.append(problem)
         self.problems_by_module.setdefault(self.running[-1][0] if self.running else None, problem)
 
-    def _guard(self, condition: Value) -> None:
-        self.add(Op.GUARD, {"condition": condition, "holds": condition.number})
+    def _guard(self, condition: Value, spelling: str = "") -> None:
+        self.add(Op.GUARD, {"condition": condition, "holds": condition.number}, spelling)
 
     def _call(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         given = list(tensors_in([args, [*kwargs.values()]]))
@@ -319,7 +320,9 @@ def _result(step: Step, dtype: str, shape: tuple[int, ...] | None) -> Value:
     value = Value(dtype, shape and tuple(map(plain, shape)), step)
     # These take only a size and a type from their operand.
     if not (step.spelling.endswith("_like") or step.spelling.startswith("new_")):
-        for flag in ("follows_inputs", "has_gradient", "is_random"):
-            setattr(value, flag, any(getattr(each, flag) for each in step.operands))
+        for operand in step.operands:
+            value.follows_inputs |= operand.follows_inputs
+            value.has_gradient |= operand.has_gradient
+            value.is_random |= operand.is_random
     step.outputs.append(value)
     return value

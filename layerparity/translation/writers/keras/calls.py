@@ -22,7 +22,7 @@ from layerparity.translation.ir.program import (
 from layerparity.translation.passes.instances import Instance, written
 from layerparity.translation.passes.loops import rolled
 from layerparity.translation.passes.names import identifier, unused
-from layerparity.translation.passes.naming import statements_of
+from layerparity.translation.passes.naming import returning_at_once, statements_of
 from layerparity.translation.passes.routing import Routes
 from layerparity.translation.passes.statements import Body
 from layerparity.translation.passes.syntax import VARIABLE, parsed, variables_in
@@ -130,9 +130,7 @@ class _Call:
         self._bind_results(step, f"{code}[0]" if len(step.outputs) == 1 else code)
 
     def _bind_results(self, step: Step, code: str) -> None:
-        hints = [
-            _any_name(each, _usual_name(each)) for each in step.outputs
-        ]
+        hints = [_any_name(each, _usual_name(each)) for each in step.outputs]
         is_used = not self.writer.used.isdisjoint(step.outputs)
         variables = self.body.add(code, *hints if is_used else ())
         for value, variable in zip(step.outputs, variables, strict=False):
@@ -153,7 +151,7 @@ class _Call:
     def _finish(self) -> None:
         instance = self.instance
         lengths = {n: len(each) for n, each in instance.members.items() if isinstance(each, list)}
-        statements = rolled(statements_of(self.body), lengths, RESERVED)
+        statements = returning_at_once(rolled(statements_of(self.body), lengths, RESERVED))
         before = instance.statements
         if before and [*map(ast.dump, before)] != [*map(ast.dump, statements)]:
             self.writer.awkward.append(self.scope.module)

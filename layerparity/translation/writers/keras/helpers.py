@@ -100,13 +100,12 @@ def fan_out_normal(shape: Any, dtype: Any = None) -> Any:
 
 
 def depthwise_uniform(shape: Any, dtype: Any = None) -> Any:
-    """How torch starts a depthwise kernel."""
-    bound = math.prod(shape[:-2]) ** -0.5
-    return keras.random.uniform(shape, -bound, bound, dtype)
+    """How torch starts a depthwise kernel. Keras counts all channels into its fan."""
+    return initializers.VarianceScaling(shape[-2] / 3, "fan_in", "uniform")(shape, dtype)
 
 
 def depthwise_normal(shape: Any, dtype: Any = None) -> Any:
-    return keras.random.normal(shape, 0, (2 / math.prod(shape[:-2])) ** 0.5, dtype)
+    return initializers.VarianceScaling(2 * shape[-2], "fan_in", "untruncated_normal")(shape, dtype)
 
 
 def stored_table(name: str) -> Any:
@@ -245,6 +244,46 @@ def resized(
             share = ((-0.75 * far + 3.75) * far - 6) * far + 3
         total += share * ops.take(x, ops.cast(ops.clip(source, 0, old - 1), "int32"), axis=axis)
     return total
+
+
+def sampled(
+    x: Any, grid: Any, corners: bool = False, border: bool = False, snap: bool = False
+) -> Any:
+    """Images at the points of a grid, which runs from -1 to 1, as torch's grid_sample blends them."""
+    batch, height, width, depth = ops.shape(x)
+    neighbours = []
+    for places, size in ((grid[..., 1], height), (grid[..., 0], width)):
+        last = ops.cast(size - 1, "float32")
+        places = (places + 1) / 2 * last if corners else ((places + 1) * (last + 1) - 1) / 2
+        places = ops.clip(places, 0, last) if border else places
+        places = ops.round(places) if snap else places
+        low = ops.floor(places)
+        neighbours.append(
+            [
+                (
+                    ops.cast(ops.clip(at, 0, last), "int32"),
+                    ops.where((at >= 0) & (at <= last), share, 0),
+                )
+                for at, share in ((low, low + 1 - places), (low + 1, places - low))
+            ]
+        )
+    pixels, starts = (
+        ops.reshape(x, (-1, depth)),
+        ops.reshape(ops.arange(batch), (-1, 1, 1)) * height,
+    )
+    return sum(
+        ops.take(pixels, (starts + row) * width + column, axis=0)
+        * ops.expand_dims(down * across, -1)
+        for row, down in neighbours[0]
+        for column, across in neighbours[1]
+    )
+
+
+def grouped_matmul(x: Any, matrices: Any, ends: Any) -> Any:
+    """Each group of rows times its own matrix. A group ends where the next begins."""
+    bounds = [0, *ops.unstack(ends, matrices.shape[0])]
+    groups = zip(bounds, bounds[1:], ops.unstack(matrices), strict=False)
+    return ops.concatenate([x[start:end] @ matrix for start, end, matrix in groups])
 
 
 def binned_mean(x: Any, count: int, axis: int) -> Any:

@@ -87,7 +87,7 @@ class Initializers:
             if array.min() == array.max():
                 return _constant(_shortest(array.flat[0]))
             if array.size <= LARGEST_WRITTEN_TABLE:
-                values = np.vectorize(_shortest, [object])(array).tolist()
+                values = np.reshape([*map(_shortest, array.flat)], array.shape).tolist()
                 return f"initializers.Constant({values})"
         known = (name for name, each in self.tables.items() if _is_same(each, array))
         name = next(known, None) or unused(identifier(stored.name, ["file"]), self.tables)
@@ -110,6 +110,8 @@ def _constant(value: float) -> str:
 
 def _for_any_shape(start: Start) -> str:
     mean, deviation = start.mean, start.deviation
+    if start.kind == "unknown":
+        return _DEFAULTS["kernel"]
     if start.kind == "constant":
         return _constant(mean)
     if start.kind == "uniform":

@@ -1,6 +1,6 @@
 """A program as Keras source, and as a model built from that source which holds its weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -11,8 +11,9 @@ import numpy as np
 
 from layerparity.translation.ir.program import Module, Program
 from layerparity.translation.passes import prepare
-from layerparity.translation.passes.classes import classes_of
+from layerparity.translation.passes.classes import Class, classes_of
 from layerparity.translation.passes.instances import Access
+from layerparity.translation.passes.pruning import prune
 from layerparity.translation.writers.keras import source_of
 from layerparity.translation.writers.keras.calls import Writer
 from layerparity.translation.writers.keras.rules.table import Rule
@@ -31,13 +32,20 @@ class Port:
     def __init__(self, program: Program, rules: Mapping[str, Rule] | None = None) -> None:
         rules = rules or {}
         prepare(program, replace(KERAS, ruled=rules))
-        self._program, self._writer = program, Writer(program, rules)
+        self.program, self._writer = program, Writer(program, rules)
+        self._classes: list[Class] = []
         self.problems = [*program.problems, *self._writer.problems]
         self.awkward = self._writer.awkward
 
-    def source(self, frozen: list[Access] | None = None) -> str:
-        classes = classes_of(self._writer.root, KERAS)
-        return source_of(classes, self._program, frozen or [], bool(self._writer.filling.by_path))
+    def classes(self) -> list[Class]:
+        """With every argument that they may have."""
+        self._classes = self._classes or classes_of(self._writer.root, KERAS)
+        return self._classes
+
+    def source(self, arguments: Collection[str] = (), frozen: Sequence[Access] = ()) -> str:
+        """`arguments` are those that the model keeps."""
+        prune(classes := list(map(replace, self.classes())), arguments)
+        return source_of(classes, self.program, frozen, bool(self._writer.filling.by_path))
 
     @property
     def tables(self) -> dict[str, Array]:

@@ -188,6 +188,13 @@ def _product(site: Site, x: Value, other: Value) -> Call:
     return Call(site.op, x=x, y=other)
 
 
+@reads(Op.GROUPED_MATMUL)
+def _grouped(site: Site, x: Value, weight: Value, offs: Value, **others: Any) -> Call:
+    if (x.rank, weight.rank) != (2, 3) or any(others.values()):
+        raise NotDescribed("other than of rows and a stack of matrices")
+    return Call(Op.GROUPED_MATMUL, x=x, matrices=weight, ends=offs)
+
+
 @reads(Op.ADD_MATMUL)
 def _add_matmul(
     site: Site, addend: Value, *given: Value, beta: Any = 1, alpha: Any = 1, **named: Value

@@ -250,6 +250,21 @@ def _interpolate(
     )
 
 
+@reads(Op.GRID_SAMPLE)
+def _grid_sample(
+    site: Site,
+    x: Value,
+    grid: Value,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: Any = None,
+) -> Call:
+    if x.rank != 4 or mode == "bicubic" or padding_mode == "reflection":
+        raise NotDescribed("of volumes, bicubic or with reflection")
+    settings = {"mode": mode, "padding_mode": padding_mode, "align_corners": bool(align_corners)}
+    return Call(Op.GRID_SAMPLE, x=x, grid=grid, **settings, channels_last=False)
+
+
 @reads(Op.PIXEL_SHUFFLE)
 def _pixel_shuffle(site: Site, x: Value, upscale_factor: Any) -> Call:
     if x.rank != 4:

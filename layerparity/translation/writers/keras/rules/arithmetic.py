@@ -167,6 +167,11 @@ def _matmul(op: Context, x: Tensor, y: Tensor) -> str:
     return f"{x} @ {y}" if min(x.rank, y.rank) > 1 else f"ops.matmul({x}, {y})"
 
 
+@writes(Op.GROUPED_MATMUL)
+def _grouped(op: Context, x: Tensor, matrices: Tensor, ends: Tensor) -> str:
+    return f"grouped_matmul({x}, {matrices}, {ends})"
+
+
 @writes(Op.ADD_MATMUL)
 def _add_matmul(op: Context, addend: Tensor, x: Tensor, y: Tensor, beta: Any, alpha: Any) -> str:
     product = f"{x} @ {y}" if is_just(alpha, 1) else f"{x} @ {y} * {alpha}"

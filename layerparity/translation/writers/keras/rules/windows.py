@@ -9,6 +9,7 @@ from layerparity.translation.writers.keras.rules.shapes import Widths, padded
 from layerparity.translation.writers.keras.rules.table import (
     Context,
     affine,
+    call,
     false_if_absent,
     through,
     writes,
@@ -277,6 +278,24 @@ def _scaled(x: Tensor, axis: int, factor: float) -> str:
     ratio = Fraction(float(factor)).limit_denominator()
     code = f"{x.size(axis)} * {ratio.numerator}"
     return code if ratio.denominator == 1 else f"{code} // {ratio.denominator}"
+
+
+@writes(Op.GRID_SAMPLE)
+def _grid_sample(
+    op: Context,
+    x: Tensor,
+    grid: Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    **_: Any,
+) -> str:
+    flags = {
+        "corners": align_corners,
+        "border": padding_mode == "border",
+        "snap": mode == "nearest",
+    }
+    return call("sampled", x, grid, **{name: each or None for name, each in flags.items()})
 
 
 @writes(Op.PIXEL_SHUFFLE)

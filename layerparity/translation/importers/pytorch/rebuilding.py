@@ -1,0 +1,116 @@
+"""Calling a module's constructor again. The arguments that it once had are read off the module.
+
+They may be wrong, so whoever uses the result compares it with the original.
+"""
+
+import copy
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from layerparity.translation.importers.pytorch import sources
+from layerparity.translation.passes.arguments import FUNCTIONS
+from parity_core.backends.generators import generators_kept
+from parity_core.backends.pytorch import FRAMEWORK
+from parity_core.backends.state import is_plain_object
+
+log = logging.getLogger(__name__)
+
+LARGEST_SOLVED = 10_000
+
+
+def rebuilt(module: Any, changes: Mapping[str, float] = {}) -> Any:
+    """None if that fails. `changes` are to its arguments, or to the fields of its config."""
+    arguments = _arguments_of(module)
+    try:
+        arguments = copy.deepcopy(arguments)
+        for name, value in changes.items():
+            if config := next((c for c in _configs_among(arguments) if hasattr(c, name)), None):
+                setattr(config, name, value)
+            else:
+                arguments[name] = value
+        with generators_kept():
+            return type(module)(**arguments).eval()
+    except Exception as error:  # It is the user's code, with arguments that are only likely.
+        log.info("%s cannot be built again: %s", type(module).__name__, error)
+        return None
+
+
+def can_be_rebuilt(module: Any) -> bool:
+    """Whether that gives the same parts, with the same settings and sizes."""
+    new = rebuilt(module)
+    return new is not None and _outline_of(new) == _outline_of(module)
+
+
+def _outline_of(module: Any) -> list[Any]:
+    def numbers(part: Any) -> dict[str, float]:
+        return {name: each for name, each in vars(part).items() if type(each) in (int, float)}
+
+    shapes = [(name, each.shape) for name, each in module.named_parameters()]
+    return [*shapes, *((name, numbers(each)) for name, each in module.named_modules())]
+
+
+def numbers_of(module: Any) -> dict[str, float]:
+    """Those among its constructor's arguments, and among the fields of its config."""
+    given = {each.name: each.default for each in sources.parameters_of(module)}
+    given |= (found := _arguments_of(module))
+    for config in _configs_among(found):
+        given = vars(config) | given
+    return {name: each for name, each in given.items() if type(each) in (int, float)}
+
+
+def _configs_among(arguments: Mapping[str, Any]) -> list[Any]:
+    return [each for each in arguments.values() if is_plain_object(each) and not callable(each)]
+
+
+def _arguments_of(module: Any) -> dict[str, Any]:
+    """One that nothing shows is left to its default."""
+    names, uses = [each.name for each in sources.parameters_of(module)], list(_uses_in(module))
+    found: dict[str, Any] = {}
+    for hint, value in uses:
+        if hint in names and not isinstance(value, nn.Module | Tensor):
+            found.setdefault(hint, value)
+    for hint, value in uses:
+        unknown = set(re.findall(r"[a-zA-Z_][\w.]*", hint)) - found.keys() - FUNCTIONS.keys()
+        if type(value) is int and len(unknown) == 1 and unknown <= set(names):
+            found |= _solved(hint, value, unknown.pop(), found)
+    return found
+
+
+def _uses_in(module: Any) -> Iterator[tuple[str, Any]]:
+    """Code of the constructor, each with its value as the module shows it: in an attribute, in the
+    size of a weight, in a count, or as an argument of a part."""
+    for name, value in vars(module).items():
+        # A stock layer holds a size once for each axis.
+        is_repeated = isinstance(value, tuple) and len(set(map(repr, value))) == 1
+        yield name, value[0] if is_repeated and FRAMEWORK.is_stock(module) else value
+    if FRAMEWORK.is_stock(module):
+        return
+    yield from ((sources.of_attribute(module, name), each) for name, each in vars(module).items())
+    for attribute, weight in module.named_parameters(recurse=False):
+        yield from zip(sources.of_shape(module, attribute, weight.ndim), weight.shape, strict=True)
+    for attribute, child in module.named_children():
+        if hasattr(child, "__len__"):
+            yield sources.of_count(module, attribute), len(child)
+        for part in _first_of_each_class(child):
+            if hints := sources.of_arguments(module, attribute, part):
+                given = _arguments_of(part)
+                yield from ((hint, given[name]) for name, hint in hints.items() if name in given)
+
+
+def _solved(hint: str, value: int, name: str, known: Mapping[str, Any]) -> dict[str, int]:
+    """The least whole number that gives this value, as 19 does for `(bands - 3) // 4` and 4."""
+    with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
+        sizes = np.arange(1, LARGEST_SOLVED)
+        fitting = sizes[eval(hint, dict(FUNCTIONS), {**known, name: sizes}) == value]
+        return {name: int(size) for size in fitting[:1]}
+    return {}
+
+
+def _first_of_each_class(holder: Any) -> list[Any]:
+    return list({type(each): each for each in reversed(list(holder.modules()))}.values())[::-1]
