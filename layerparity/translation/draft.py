@@ -29,9 +29,6 @@ class Draft:
             log.debug("The program, as it is written:\n%s", printed(self.program))
         arguments = true_arguments(self.importer, port, partial(port_of, rules=rules))
         self.source, self.tables = port.source(arguments), port.tables
-        import os
-
-        os.environ.get("DUMP") and open(os.environ["DUMP"], "w").write(self.source)
         self.model = self._built()
         if frozen := port.filled(self.model):
             self.source = port.source(arguments, frozen)

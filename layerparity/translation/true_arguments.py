@@ -6,8 +6,8 @@ The argument is true if that gives the very same classes, with only its own defa
 
 import ast
 import logging
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from layerparity.translation.importers.pytorch import Importer
 from layerparity.translation.importers.pytorch.rebuilding import can_be_rebuilt, numbers_of, rebuilt
@@ -29,31 +29,52 @@ def true_arguments(importer: Importer, port: Port, port_of: Callable[[Importer],
     if not can_be_rebuilt(model):
         log.info("The arguments that %s was built with are not known", type(model).__name__)
         return set()
-
-    def outline_of(module: Any) -> Any:
-        """None if the module cannot run or be translated."""
-        try:
-            other = port_of(importer.for_another(module))
-        except TranslationError:
-            return None
-        tables = {name: (each.shape, each.tobytes()) for name, each in other.tables.items()}
-        codes = [(each.name, each.members, each.statements) for each in other.classes()]
-        return _defaults_of(other), codes, tables
-
-    def is_true(name: str) -> bool:
-        for value in _other_values(given[name]):
-            if (module := rebuilt(model, {name: value})) is not None and (
-                found := outline_of(module)
-            ):
-                return found == (usual[0] | {name: repr(value)}, *usual[1:])
-        return False
-
-    if (usual := outline_of(model)) is None:
-        return set()
-    kept = set(filter(is_true, names))
+    trial = _Trial(importer, port_of)
+    # Depths come first. With fewer blocks, all the others cost less.
+    kept = {n for n in sorted(names, key=_is_a_depth, reverse=True) if trial.is_true(n, given[n])}
     if dropped := [name for name in names if name not in kept]:
         log.info("These become plain numbers, since other values would not hold: %s", dropped)
     return kept
+
+
+class _Outline(NamedTuple):
+    defaults: dict[str, str]
+    classes: list[Any]
+    tables: dict[str, Any]
+
+
+class _Trial:
+    def __init__(self, importer: Importer, port_of: Callable[[Importer], Port]) -> None:
+        self._importer, self._port_of = importer, port_of
+        # The changes that every further try starts from, and how the model is written with them.
+        self._changes: dict[str, float] = {}
+        self._usual = self._outline_of(importer.model)
+
+    def is_true(self, name: str, usual: float) -> bool:
+        for value in _other_values(name, usual) if self._usual else ():
+            assert self._usual is not None
+            module = rebuilt(self._importer.model, self._changes | {name: value})
+            if module is not None and (found := self._outline_of(module)):
+                defaults = self._usual.defaults | {name: repr(value)}
+                is_true = found == self._usual._replace(defaults=defaults)
+                if is_true and _is_a_depth(name) and value < usual:
+                    self._changes[name], self._usual = value, found
+                return is_true
+        return False
+
+    def _outline_of(self, module: Any) -> _Outline | None:
+        """None if the module cannot run or be translated."""
+        try:
+            port = self._port_of(self._importer.for_another(module))
+        except TranslationError:
+            return None
+        classes = [(each.name, each.members, each.statements) for each in port.classes()]
+        tables = {name: (each.shape, each.tobytes()) for name, each in port.tables.items()}
+        return _Outline(_defaults_of(port), classes, tables)
+
+
+def _is_a_depth(name: str) -> bool:
+    return any(word in name for word in ("depth", "layers", "blocks"))
 
 
 def _defaults_of(port: Port) -> dict[str, str]:
@@ -61,9 +82,10 @@ def _defaults_of(port: Port) -> dict[str, str]:
     return {name: ast.unparse(without_marks(values[0])) for name, values in arguments.items()}
 
 
-def _other_values(value: float) -> Iterator[float]:
-    """In order, until the model takes one. The first is far off, and odd if this one is even."""
+def _other_values(name: str, value: float) -> list[float]:
+    """In order, until the model takes one. The first is odd if this one is even, and even if odd."""
     if isinstance(value, float):
-        yield round(value * 0.75 + 0.03, 6)
-    else:
-        yield from dict.fromkeys((2 * value + (value + 1) % 2, 2 * value, value + 2, value // 2))
+        return [round(value * 0.75 + 0.03, 6)]
+    if _is_a_depth(name):  # One block is written with no loop.
+        return [3 - value % 2 if value > 2 else 3]
+    return [*dict.fromkeys((2 * value + (value + 1) % 2, 2 * value, value + 2, value // 2))]

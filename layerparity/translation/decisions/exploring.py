@@ -50,7 +50,7 @@ Way = frozenset[tuple[Site | None, int]]
 
 
 class Explorer:
-    """`run` gives the trace at some sizes and in a mode, or None if the model does not take them."""
+    """`run` gives the trace at some sizes and in a mode, or None if the model raises."""
 
     def __init__(self, space: Space, run: Callable[[Shape, bool], Trace | None]) -> None:
         self.space, self._run = space, run
@@ -178,7 +178,7 @@ class Explorer:
             way = way_of(trace), trace.training
             for decision in _of_sizes(trace):
                 # A loop may lie in a branch, so its count must vary on every way.
-                key = decision.site, way if decision.op is Op.ROUNDS else None
+                key: object = decision.site, way if decision.op is Op.ROUNDS else None
                 outcomes[key].add(outcome_of(decision))
                 first.setdefault(key, (trace, decision))
         predictions = {trace: self._predictions(trace) for trace, _ in first.values()}
@@ -295,7 +295,7 @@ def _of_sizes(trace: Trace) -> list[Step]:
 
 
 def _changes(prediction: Prediction) -> Array:
-    """For each size, a number that tells which guards would come out otherwise. It is 0 for none."""
+    """For each size, a number that tells which guards would come out otherwise, or 0."""
     code = np.zeros(prediction.sizes.shape, np.uint64)
     for guard in (each for each in _of_sizes(prediction.anchor) if each.op is Op.GUARD):
         with suppress(Unpredictable):

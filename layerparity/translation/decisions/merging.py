@@ -17,7 +17,6 @@ from layerparity.translation.decisions.conditions import Conditions, formula_of
 from layerparity.translation.decisions.inlining import inline
 from layerparity.translation.decisions.operands import JoinedTooEarly, Operands, Unexplained
 from layerparity.translation.decisions.outlines import (
-    OF_TRAINING,
     Pieces,
     arguments_of,
     outline_of,
@@ -147,17 +146,19 @@ class _Merger:
         lead, op, arguments = steps[0], steps[0].op, {}
         for name in lead.arguments:
             uses = [(path, own[name]) for path, own in given]
-            if name in OF_TRAINING:
-                uses = [use for use in uses if use[0].trace.training] or uses
             if name == "tensors" and any(isinstance(each, Pieces) for each in uses[0][1]):
                 op, arguments[name] = Op.CONCAT, self._joined(lead, uses, place)
             else:
                 arguments[name] = self._operands.of_all(uses, place)
         alike = list(zip(*(step.outputs for step in steps), strict=True))
+        if op is Op.RESHAPE and all(s.arguments["x"].shape == s.outputs[0].shape for s in steps):
+            op, arguments = Op.CAST, {"x": arguments["x"]}
         made = self._growing.add(place, op, map(merged_value, alike), lead, **arguments)
         made.layer, made.is_inline = lead.layer, lead.is_inline
         for values, output in zip(alike, made.outputs, strict=True):
             self._operands.values.update(dict.fromkeys(values, output))
+            if op in (Op.INDEX, Op.UNBIND):  # A part of an input may go by the input's name.
+                output.hint = place.block.lineage()[0].arguments.get(arguments["x"], "")
 
     def _joined(self, lead: Step, uses: list[tuple[Path, Any]], place: Place) -> list[Value]:
         """The operands of a concatenation that stands for `lead`, which may stack them."""
@@ -212,7 +213,7 @@ class _Merger:
         self, walks: Sequence[Walk], condition: Decision, guard: Step | None, place: Place
     ) -> None:
         """With no `guard`, the walks part at their next items."""
-        fork = guard or self.current[place.block.home]
+        fork: Any = guard or self.current[place.block.home]
         if sum(each[0] == fork.site for each in self._open) >= MOST_NESTED_ALIKE:
             raise Unexplained
         calls, site = (fork.site.calls, guard is None), site_of(guard) if guard else None

@@ -143,6 +143,8 @@ class Operands:
         if not all(growing.can_read(each, own) for each in operands):
             own = place
         known.append(merged_value([step.outputs[0] for _, step in steps]))
+        if lead.op is Op.SIZE and known[-1].free:
+            known[-1].hint = _name_of_a_batch(steps)
         growing.add(own, lead.op, known[-1:], lead, **arguments).is_inline = lead.is_inline
         return known[-1]
 
@@ -300,6 +302,13 @@ def _reads_a_state(use: tuple[Path, Any]) -> bool:
     """The first round reads it from before the loop, and each other from the round before."""
     path, leaf = use
     return (path.makers.get(leaf) if isinstance(leaf, Value) else None) is path.previous
+
+
+def _name_of_a_batch(sizes: Sequence[tuple[Path, Step]]) -> str:
+    """That of the inputs' first axis, if this size is that one's in every run."""
+    name = next(iter(sizes[0][0].trace.shape), "")
+    is_it = all(step.outputs[0].number == path.trace.shape.get(name) for path, step in sizes)
+    return name if is_it else ""
 
 
 def _may_differ(leaf: Any, step: Step) -> bool:

@@ -10,8 +10,8 @@ from parity_core.vocabulary import Op, Type
 
 # These say which operation is meant.
 _STRUCTURAL = (Type.AXIS, Type.AXES, Type.NEW_AXES, Type.COUNT, Type.FLAG, Type.TEXT)
-# These act only in training, so what a run in inference has for them says nothing.
-OF_TRAINING = ("rate", "momentum")
+# A layer is built with these, so they cannot be chosen in a call.
+_SETTINGS = ("rate", "momentum")
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,12 @@ def outline_of(item: Item | None, arguments: Mapping[str, Any]) -> Any:
     if item.op in (Op.GUARD, Op.ROUNDS):
         return site_of(item)
     parts = [
-        repr(given if item.op.parameters[name] in _STRUCTURAL else structure_of(given))
+        repr(
+            given
+            if name in _SETTINGS or item.op.parameters[name] in _STRUCTURAL
+            else structure_of(given)
+        )
         for name, given in arguments.items()
-        if name not in OF_TRAINING
     ]
     return site_of(item), item.layer, repr(structure_of(item.outputs)), *parts
 

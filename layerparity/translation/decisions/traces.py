@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from layerparity.translation.ir.program import Program, Scope, Site, Step, Value, number_in
 from parity_core.space import Shape
@@ -13,6 +14,7 @@ from parity_core.vocabulary import Op
 Key = tuple[Site | None, int]
 # The spelling of a guard that a framework's function has made, and not the model's own code.
 HIDDEN = "hidden"
+_OF_TRAINING = ("rate", "momentum")
 
 
 @dataclass(eq=False)
@@ -108,3 +110,21 @@ def _is_a_free_number(step: Step) -> bool:
     if step.op is Op.SIZE:
         return step.arguments["axis"] in step.arguments["x"].free
     return step.spelling == "item" or any(each.free for each in step.operands)
+
+
+def share_settings_of_training(traces: Sequence[Trace]) -> None:
+    """A rate or a momentum acts only in training, so the runs in inference take them from there."""
+    settings: dict[Any, Any] = {}
+    for trace in sorted(traces, key=lambda trace: not trace.training):
+        counts: Counter[Any] = Counter()
+        for step in trace.program.root.steps():
+            for name in step.arguments.keys() & _OF_TRAINING:
+                counts[step.site, name] += 1
+                own, key = (
+                    number_in(step.arguments[name]),
+                    (step.site, name, counts[step.site, name]),
+                )
+                if trace.training:
+                    step.arguments[name] = settings[key] = settings[step.site, name] = own
+                else:
+                    step.arguments[name] = settings.get(key, settings.get((step.site, name), own))

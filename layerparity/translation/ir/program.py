@@ -42,7 +42,7 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Start:
-    """How a weight is drawn in a new model. `kind` is "constant", "uniform", "normal" or "unknown"."""
+    """How a weight is drawn in a new model: "constant", "uniform", "normal" or "unknown"."""
 
     kind: str
     mean: float
@@ -120,8 +120,9 @@ class Value:
     is_random: bool = False
     # Its values, if they follow from no input and no weight.
     array: Array | None = field(default=None, repr=False)
-    # What the user's code calls it, in each scope.
+    # What the user's code calls it, in each scope. And what to call it where that has no name.
     names: dict["Scope", list[str]] = field(default_factory=dict, repr=False)
+    hint: str = field(default="", repr=False)
 
     @property
     def rank(self) -> int:

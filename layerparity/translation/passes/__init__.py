@@ -2,9 +2,9 @@
 
 `prepare` runs the passes that change a program: `decomposition` and then `layout`. A writer then
 prints each step as one line, and hands those to the passes that work on Python's own syntax:
-`statements` inlines variables, `naming` names them, `loops` rolls up repeats, and `classes` merges the
-instances of a class, with `arguments` for wherever they differ. All that they know of a framework
-is in its `Target`.
+`statements` inlines variables, `naming` names them, `loops` rolls up repeats, and `classes` merges
+the instances of a class, with `arguments` for wherever they differ, of which `pruning` takes the
+untrue ones away. All that they know of a framework is in its `Target`.
 """
 
 from layerparity.translation.ir.program import Program

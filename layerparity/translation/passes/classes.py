@@ -1,8 +1,8 @@
 """From instances to classes. What differs between those of one class becomes an argument.
 
 Instances of one of the original's classes are grouped if their statements and layers are the same,
-numbers aside. The code that builds their members is then laid side by side. Each size in it, and each place
-where it differs, is an opening, and `arguments` decides what fills each opening.
+numbers aside. The code that builds their members is then laid side by side. Each size in it, and
+each place where it differs, is an opening, and `arguments` decides what fills each opening.
 """
 
 import ast

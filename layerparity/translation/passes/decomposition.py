@@ -2,7 +2,7 @@
 
 - Indexing, splitting and unbinding become slices, new axes and lookups.
 - A stock layer that the target lacks becomes the same operation on plain weights.
-- A dropout that never drops goes, and a reshape that only adds axes says so.
+- A dropout that never drops and an added 0 go, and a reshape that only adds axes says so.
 - A foreign call whose result never changes becomes a stored table.
 
 Steps that the output does not need are dropped on the way.
@@ -130,7 +130,11 @@ def _into_parts(build: Builder, step: Step, sizes: list[Any]) -> None:
 def _index(build: Builder, step: Step) -> bool:
     """First the slices and positions, then the new axes, and last the lookups."""
     x, indices, (output,) = step.arguments["x"], step.arguments["indices"], step.outputs
-    own = [ALL if _gathers(each) else each for each in indices if each is not None]
+    own = [
+        ALL if _gathers(each) or each == slice(0, None) else each
+        for each in indices
+        if each is not None
+    ]
     kept = [each for each in indices if each is None or isinstance(each, slice) or _gathers(each)]
     stages: list[tuple[Op, dict[str, Any]]] = []
     if any(each != ALL for each in own):
@@ -177,12 +181,20 @@ def _reshape(build: Builder, step: Step) -> bool:
     return only_adds
 
 
+def _add(build: Builder, step: Step) -> bool:
+    x, y = step.arguments["x"], step.arguments["y"]
+    if is_idle := y == 0 and is_tensor(x):
+        build.step(Op.CAST, step.outputs, x=x)
+    return is_idle
+
+
 # Each says whether it has replaced the step.
 _SIMPLER: dict[Op, Callable[[Builder, Step], bool]] = {
     Op.UNBIND: _unbind,
     Op.SPLIT: _split,
     Op.CHUNK: _chunk,
     Op.INDEX: _index,
+    Op.ADD: _add,
     Op.DROPOUT: _dropout,
     Op.CHANNEL_DROPOUT: _dropout,
     Op.RESHAPE: _reshape,

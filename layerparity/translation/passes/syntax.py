@@ -1,4 +1,4 @@
-"""Small tools on Python's syntax trees, and the marks that written code carries until it is done."""
+"""Small tools on Python's syntax trees, and the marks that code carries until it is done."""
 
 import ast
 import copy

@@ -30,9 +30,10 @@ def held_in_inference(module: torch.nn.Module) -> AbstractContextManager[None]:
 
 @contextmanager
 def as_if_exporting() -> Iterator[None]:
-    """Libraries then leave out the short cuts that they take by a tensor's values."""
+    """Libraries then leave out the short cuts that they take by a tensor's values or sizes."""
     with ExitStack() as undo:
-        undo.enter_context(setting_changed(torch.compiler, "_is_compiling_flag", True))
+        for flag in ("_is_compiling_flag", "_is_exporting_flag"):
+            undo.enter_context(setting_changed(torch.compiler, flag, True))
         undo.enter_context(replaced(torch, "vmap", lambda original: _by_broadcasting))
         # Its cache would answer with the sizes of an earlier call, as plain numbers.
         uncached = einops._reconstruct_from_shape_uncached

@@ -14,6 +14,7 @@ from layerparity.translation.ir.printing import printed
 from layerparity.translation.ir.verifying import MalformedProgram, verify
 from parity_core.space import Space
 
+ARGUMENTS = "width heads kernel depth tokens dropout".split()
 ROWS = Input(batch=(1, 3), width=4)
 WRITE_FROM_A_FILE = """
 import pathlib, sys
@@ -21,7 +22,7 @@ sys.modules["torch"] = None  # Importing it now fails.
 from layerparity.translation.ir.storing import load
 from layerparity.translation.writers.keras import formatted
 from layerparity.translation.writers.keras.port import Port
-print(formatted(Port(load(pathlib.Path(sys.argv[1]))).source()), end="")
+print(formatted(Port(load(pathlib.Path(sys.argv[1]))).source(sys.argv[2:])), end="")
 """
 
 
@@ -40,7 +41,7 @@ def program_of(module, *inputs):
 
 def test_a_stored_program_is_written_without_torch(tmp_path):
     storing.save(program_of(*conformer.build()), tmp_path / "program")
-    written = python("-c", WRITE_FROM_A_FILE, tmp_path / "program")
+    written = python("-c", WRITE_FROM_A_FILE, tmp_path / "program", *ARGUMENTS)
     assert "class Conformer" in written.stdout, written.stderr
     assert written.stdout in (ROOT / "docs" / "translation.md").read_text()
 

@@ -20,7 +20,7 @@ from layerparity.translation.importers.pytorch.calls.table import READERS
 from layerparity.translation.importers.pytorch.expansions import EXPANSIONS
 from layerparity.translation.importers.pytorch.spectra import OF_COMPLEX, TO_COMPLEX
 from layerparity.translation.writers.keras import rules
-from parity_core.backends.pytorch.signatures import name_of
+from parity_core.backends.pytorch.signatures import name_of, tensors_in
 from parity_core.space import Space
 from parity_core.vocabulary import Family, Op, op_of
 
@@ -88,8 +88,10 @@ def test_no_expansion_lacks_a_case():
     class Names(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             tables = {False: EXPANSIONS, True: OF_COMPLEX}
-            is_complex = any(isinstance(x, torch.Tensor) and x.is_complex() for x in args)
-            name = "im2col" if function is nn.functional.unfold else name_of(function)[0]
+            is_complex = any(x.is_complex() for x in tensors_in(args))
+            name, is_in_place, _ = name_of(function)
+            name = "im2col" if function is nn.functional.unfold else name
+            name += "_" * (is_in_place and f"{name}_" in EXPANSIONS)
             seen.add(TO_COMPLEX.get(name) or tables[is_complex].get(name))
             return function(*args, **kwargs or {})
 

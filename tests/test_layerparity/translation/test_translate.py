@@ -1,6 +1,5 @@
 """What `translate` writes, and what it refuses."""
 
-import ast
 import importlib
 import runpy
 import subprocess
@@ -10,6 +9,7 @@ import keras
 import numpy as np
 import pytest
 import torch
+from drafts import Function, loaded
 from exports import litert
 from support import ROOT, normal, python
 from torch import nn
@@ -20,27 +20,9 @@ from layerparity import TranslationError, assert_parity, translate
 from layerparity.cli import main
 from layerparity.translation.draft import Draft
 from layerparity.translation.writers.keras import formatted
-from layerparity.translation.writers.keras.target import RESERVED
 from parity_core.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def source_of(module, *inputs):
-    return formatted(Draft(module, Space(inputs), {}).source)
-
-
-def loaded(folder):
-    return runpy.run_path(str(folder / "model.py"))["load"]()
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.dense = function, nn.Linear(8, 8)
-
-    def forward(self, x):
-        return self.function(self.dense(x), self)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -80,7 +62,6 @@ def test_the_example_saves_exports_and_is_what_the_docs_show(tmp_path):
     draft = Draft(module, Space(inputs), {})
     source = formatted(draft.source)
     assert source in (ROOT / "docs" / "translation.md").read_text()
-    assert source_of(*conformer.build(depth=12)) == source.replace("depth=2", "depth=12")
     draft.model.save(tmp_path / "model.keras")
     arrays = normal(2, 40, 20), np.array([40, 31])
     exported = litert(draft.model, tmp_path, *arrays)
@@ -117,32 +98,6 @@ def test_all_that_cannot_be_translated_is_listed_at_once(tmp_path):
     assert "isfinite" not in str(raised.value) and not [*tmp_path.iterdir()]
 
 
-FROZEN = {
-    "a loop": lambda x, _: sum(x[:, step] for step in range(x.size(1))),
-    "a branch within the range": lambda x, _: x * 2 if x.size(1) % 2 else x,
-    "a branch past the range": lambda x, _: x * 2 if x.size(1) > 8 else x,
-    "a plain number": lambda x, _: x * np.log(x.size(1)),
-    "training": lambda x, own: x.tanh() if own.training else x,
-}
-
-
-@pytest.mark.parametrize("name", FROZEN)
-def test_nothing_is_frozen_silently(name, tmp_path):
-    with pytest.raises(TranslationError, match=f"py:{FROZEN[name].__code__.co_firstlineno} "):
-        translate(Function(FROZEN[name]), FRAMES, to=tmp_path / "out", examples=0)
-    assert not [*tmp_path.iterdir()]
-
-
-def test_a_branch_far_past_the_range_becomes_a_limit(tmp_path):
-    report = translate(Function(lambda x, _: -x if x.size(1) > 500 else x), FRAMES, to=tmp_path)
-    assert (
-        "takes another path" in report.notes[-1]
-        and loaded(tmp_path)(normal(1, 500, 8)).shape[1] == 500
-    )
-    with pytest.raises(ValueError, match="another path"):
-        loaded(tmp_path)(normal(1, 501, 8))
-
-
 def test_a_wrong_rule_leaves_the_folder_as_it_was(tmp_path):
     module, out = Function(lambda x, _: torch.asinh(x)), tmp_path / "out"
     right, wrong = ({torch.asinh: f"ops.{name}({{}})".format} for name in ("arcsinh", "tanh"))
@@ -164,11 +119,6 @@ def test_names_and_strings_stay_data(tmp_path):
     module.input = nn.Linear(8, 8)
     assert translate(module, FRAMES, to=tmp_path, examples=0).ok
     assert list(loaded(tmp_path)(normal(1, 2, 8))) == [attack]
-
-
-def test_no_variable_can_hide_a_helper():
-    tree = ast.parse((ROOT / "layerparity/translation/writers/keras/helpers.py").read_text())
-    assert {node.name for node in tree.body if hasattr(node, "name")} - RESERVED == set()
 
 
 def test_the_command(tmp_path, monkeypatch, capfd):

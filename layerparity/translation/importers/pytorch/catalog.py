@@ -71,6 +71,10 @@ class Catalog:
         claims = (self._claims.get(id(each)) for each in self.originals[layer].parameters())
         return any(claim and claim[1].layer is not layer for claim in claims)
 
+    def owns_a_weight(self, module: Any) -> bool:
+        claims = (self._claims.get(id(each)) for each in module.parameters(recurse=False))
+        return any(not claim or claim[1].owner is self.described(module) for claim in claims)
+
     def claimed(
         self, tensor: Tensor, owner: Module, name: str = "", layer: Module | None = None
     ) -> Stored:
@@ -125,7 +129,7 @@ class Catalog:
         while within is not None and not made.argument_sources:
             holder = self.originals[within.module]
             made.argument_sources = sources.of_arguments(holder, path[0], module)
-            within, path = within.home.parent, within.home.path
+            path, within = within.home.path, within.home.parent
 
     def _read_stock_layer(self, step: Step) -> None:
         assert step.layer is not None

@@ -190,7 +190,7 @@ def _pad(x: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
     for place, width in enumerate(pad):
         if cuts[place]:
             part = slice(width) if place % 2 else slice(-width, None)
-            x = x[(..., part, *[slice(None)] * (place // 2))]
+            x = x[(*[slice(None)] * (x.ndim - 1 - place // 2), part)]
     return functional.pad(
         x, [0 if cut else n for n, cut in zip(pad, cuts, strict=True)], mode, value
     )

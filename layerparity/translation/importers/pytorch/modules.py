@@ -222,7 +222,7 @@ class Run:
         return not is_inner and (
             not is_small
             or path[-1].isdigit()
-            or bool([*module.parameters(False)])
+            or self.catalog.owns_a_weight(module)
             or hasattr(module, "parametrizations")
         )
 

@@ -51,7 +51,7 @@ class Followed:
     def __floor__(self) -> Any:
         return self.listener.computed("floor", (self,), math.floor(plain(self)))
 
-    def __round__(self, digits: int | None = None) -> Any:
+    def __round__(self, digits: Any = None, /) -> Any:
         result = round(plain(self), digits)
         return self.listener.computed("round", (self,), result) if digits is None else result
 
@@ -156,7 +156,9 @@ class _LikeRange(type):
         return isinstance(instance, range)
 
     def __call__(cls, *args: Any) -> Sequence[int]:
-        given = [each.item() if isinstance(each, torch.Tensor) else each for each in args]
+        given: list[Any] = [
+            each.item() if isinstance(each, torch.Tensor) else each for each in args
+        ]
         known = next((each for each in given if isinstance(each, Followed)), None)
         if known is None:
             return range(*given)

@@ -108,7 +108,8 @@ def _solved(hint: str, value: int, name: str, known: Mapping[str, Any]) -> dict[
     with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="ignore"):
         sizes = np.arange(1, LARGEST_SOLVED)
         fitting = sizes[eval(hint, dict(FUNCTIONS), {**known, name: sizes}) == value]
-        return {name: int(size) for size in fitting[:1]}
+        if fitting.size:
+            return {name: int(fitting[0])}
     return {}
 
 

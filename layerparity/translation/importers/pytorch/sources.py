@@ -121,9 +121,10 @@ def _docstrings_in(file: str) -> dict[str, str]:
 
 def _hint(node: ast.expr, owner: Any) -> str:
     """Empty if the constructor also decides by one of its names, since a port would not."""
-    found = _arithmetic(node, _definitions_in(type(owner)))
+    kind: type = type(owner)
+    found = _arithmetic(node, _definitions_in(kind))
     names = {each.id for each in ast.walk(found) if isinstance(each, ast.Name)} if found else set()
-    return ast.unparse(found) if found and names.isdisjoint(_tested_in(type(owner))) else ""
+    return ast.unparse(found) if found and names.isdisjoint(_tested_in(kind)) else ""
 
 
 def _arithmetic(node: ast.expr, defined: dict[str, ast.expr]) -> ast.expr | None:

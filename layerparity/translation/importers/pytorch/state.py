@@ -49,9 +49,9 @@ def _reads(catalog: Catalog, program: Program) -> Iterator[tuple[Held, Step]]:
         for source in (value.step for value in step.operands if value.step):
             if source.op is Op.ATTRIBUTE:
                 yield (catalog.originals[source.scope.module], source.arguments["name"]), step
-            elif source.op is Op.STORED and not source.arguments["stored"].is_trainable:
-                if place := catalog.places.get(source.arguments["stored"]):
-                    yield place, step
+            stored: Any = source.arguments["stored"] if source.op is Op.STORED else None
+            if stored in catalog.places and not stored.is_trainable:
+                yield catalog.places[stored], step
 
 
 def _values_of(reads: Iterable[Held]) -> dict[Held, Any]:

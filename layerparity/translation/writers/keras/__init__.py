@@ -27,7 +27,7 @@ _IMPORTS = {
 def source_of(
     classes: Sequence[Class], program: Program, frozen: Sequence[Access], sets_tables: bool
 ) -> str:
-    """The last class is the model's. `frozen` are variables that do not train, in layers that do."""
+    """The model's class is last. `frozen` are variables that do not train, in layers that do."""
     *inner, model = classes
     code = "\n".join([*map(_layer, inner), _model(model, program, frozen, sets_tables)])
     code = "\n\n".join([_inputs(program, model), *_helpers_for(code), code])
@@ -79,7 +79,7 @@ def _model(made: Class, program: Program, frozen: Sequence[Access], sets_tables:
         "",
         "def build_from_config(self, config=None):",
         '    """Keras makes the weights in a first call."""',
-        *(f"    self({', '.join(_arguments(program, each))})" for each in program.examples),
+        *(f"    self({_arguments(program, each)})" for each in program.examples),
         *(f"    {written(access)}.trainable = False" for access in frozen),
         "",
         "def export(self, *args, input_signature=None, **kwargs):",
@@ -146,14 +146,15 @@ def _inputs(program: Program, model: Class) -> str:
     )
 
 
-def _arguments(program: Program, example: Example) -> Iterator[str]:
-    for x, shape, filler in zip(
-        program.root.arguments, example.shapes, example.fillers, strict=True
-    ):
-        given = f"full({shape}, {filler!r}" if filler != 1 else f"ones({shape}"
-        yield f"np.{given}, {x.dtype!r})"
-    if example.training:
-        yield "training=True"
+def _arguments(program: Program, example: Example) -> str:
+    """Several go in one tuple. Keras exports only a model that was built from one argument."""
+    each = zip(program.root.arguments, example.shapes, example.fillers, strict=True)
+    arrays = ", ".join(
+        f"np.ones({shape}, {x.dtype!r})" if n == 1 else f"np.full({shape}, {n}, {x.dtype!r})"
+        for x, shape, n in each
+    )
+    given = f"({arrays})" if len(example.shapes) > 1 else arrays
+    return f"{given}, training=True" if example.training else given
 
 
 def _with_parameter_renamed(source: str, old: str, new: str) -> str:

@@ -143,9 +143,9 @@ class _Call:
         name = identifier(next(filter(None, known), usual), RESERVED)
         code = body.variable(name)
         body.parameters[code] = unused(name, [*body.parameters.values()])
-        if scope.parent is None and "int" in value.dtype:
+        if scope.parent is None and "float" not in value.dtype:  # Keras may pass it as a float.
             value.names.setdefault(scope, []).insert(0, name)
-            code = f"as_int32({code})"
+            code = f"ops.cast({code}, 'bool')" if value.dtype == "bool" else f"as_int32({code})"
         self._bind(value, code, "x")
 
     def _finish(self) -> None:
@@ -263,9 +263,9 @@ def _hint_for(step: Step, value: Value) -> str:
 
 
 def _usual_name(value: Value) -> str:
-    if value.shape is not None:
-        return "x"
-    return "condition" if isinstance(value.number, bool) else "size"
+    if value.shape is None:
+        return value.hint or ("condition" if isinstance(value.number, bool) else "size")
+    return value.hint or "x"
 
 
 def _nested(output: Any) -> str:

@@ -90,6 +90,10 @@ def loop_in_a_graph(step: Any, count: Any, states: Any, pieces: Any, axes: Any) 
     return states
 
 
+def normal(deviation: float) -> Any:
+    return initializers.RandomNormal(stddev=deviation)
+
+
 def fan_in_uniform(shape: Any, dtype: Any = None) -> Any:
     """How torch starts a kernel."""
     return initializers.VarianceScaling(1 / 3, "fan_in", "uniform")(shape, dtype)
@@ -249,7 +253,7 @@ def resized(
 def sampled(
     x: Any, grid: Any, corners: bool = False, border: bool = False, snap: bool = False
 ) -> Any:
-    """Images at the points of a grid, which runs from -1 to 1, as torch's grid_sample blends them."""
+    """Images at the points of a grid, from -1 to 1, as torch's grid_sample blends them."""
     batch, height, width, depth = ops.shape(x)
     neighbours = []
     for places, size in ((grid[..., 1], height), (grid[..., 0], width)):

@@ -117,8 +117,9 @@ def _for_any_shape(start: Start) -> str:
     if start.kind == "uniform":
         low, high = (_rounded(mean + sign * deviation * math.sqrt(3)) for sign in (-1, 1))
         return f"initializers.RandomUniform({low}, {high})"
-    centre = f"mean={_rounded(mean)}, " if mean else ""
-    return f"initializers.RandomNormal({centre}stddev={_rounded(deviation)})"
+    if mean:
+        return f"initializers.RandomNormal({_rounded(mean)}, {_rounded(deviation)})"
+    return f"normal({_rounded(deviation)})"
 
 
 def _rounded(number: float) -> float:

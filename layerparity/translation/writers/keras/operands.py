@@ -78,12 +78,15 @@ class Tensor:
     # If it only rearranges another: that one, and which of its axes each of these is, or None.
     source: "Tensor | None" = None
     axes: tuple[int | None, ...] = ()
+    # The axes whose sizes follow the inputs'.
+    free: frozenset[int] = frozenset()
     # As for a number, which a tensor of rank 0 may stand for.
     is_free = True
 
     @classmethod
     def of(cls, value: Value, code: str) -> "Tensor":
-        return cls(code, "int32" if "int" in value.dtype else value.dtype, value.shape or ())
+        dtype = "int32" if "int" in value.dtype else value.dtype
+        return cls(code, dtype, value.shape or (), free=value.free)
 
     @property
     def rank(self) -> int:
@@ -115,7 +118,7 @@ class Tensor:
 
     def with_code(self, code: str) -> "Tensor":
         """Another of the same rank."""
-        return Tensor(code, self.dtype, self.shape)
+        return Tensor(code, self.dtype, self.shape, free=self.free)
 
     def rearranged(self, axes: Sequence[int | None]) -> "Tensor":
         """With these of its axes, where None is a new one. Two such changes become one."""
@@ -129,7 +132,8 @@ class Tensor:
         if code == self.code:
             return self
         shape = tuple(1 if axis is None else self.shape[axis] for axis in axes)
-        return Tensor(code, self.dtype, shape, self, tuple(axes))
+        free = frozenset(place for place, axis in enumerate(axes) if axis in self.free)
+        return Tensor(code, self.dtype, shape, self, tuple(axes), free)
 
 
 def sequence(items: Sequence[Any]) -> str:

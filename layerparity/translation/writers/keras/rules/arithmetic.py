@@ -192,14 +192,21 @@ def _einsum(op: Context, equation: str, operands: list[Tensor]) -> str:
 
 @writes(Op.RFFT)
 def _rfft(op: Context, x: Tensor, length: Any) -> list[str]:
-    return op.variables(f"ops.rfft({x}, {length})", "real", "imag")
+    parts = op.variables(f"ops.rfft({x}, {length})", "real", "imag")
+    return [_with_its_sizes(part, x, f"{length} // 2 + 1") for part in parts]
 
 
 @writes(Op.FFT)
 def _fft(op: Context, real: Tensor, imag: Tensor) -> list[str]:
-    return op.variables(f"ops.fft(({real}, {imag}))", "real", "imag")
+    parts = op.variables(f"ops.fft(({real}, {imag}))", "real", "imag")
+    return [f"ops.reshape({part}, {real.sizes()})" for part in parts]
 
 
 @writes(Op.IRFFT)
 def _irfft(op: Context, real: Tensor, imag: Tensor, length: Any) -> str:
-    return f"ops.irfft(({real}, {imag}), {length})"
+    return _with_its_sizes(f"ops.irfft(({real}, {imag}), {length})", real, length)
+
+
+def _with_its_sizes(code: str, given: Tensor, last: Any) -> str:
+    """Under tf.function, Keras's transforms forget the sizes that are known."""
+    return f"ops.reshape({code}, (*{given.sizes()}[:-1], {last}))"

@@ -1,10 +1,13 @@
 """Moving, reshaping, repeating, joining and padding."""
 
+import math
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
+from layerparity.translation.ir.program import Value
 from layerparity.translation.writers.keras.operands import (
+    Number,
     Tensor,
     is_just,
     number,
@@ -39,8 +42,19 @@ def _reshape(op: Context, x: Tensor, shape: list[Any]) -> str:
     sizes, result = list(shape), op.results[0]
     # TensorFlow could not work out a -1 beside sizes that it does not know.
     if -1 in sizes and result.free and (axis := sizes.index(-1)) not in result.free:
-        sizes[axis] = number((result.shape or ())[axis])
+        sizes[axis] = _what_is_left(x, shape, result, axis)
     return f"ops.reshape({x}, {sequence(sizes)})"
+
+
+def _what_is_left(x: Tensor, shape: list[Any], result: Value, axis: int) -> Any:
+    """From the fixed sizes alone where that gives it, so that it follows the class's arguments."""
+    wanted = (result.shape or ())[axis]
+    given = [each for each in range(x.rank) if each not in x.free and x.shape[each] > 1]
+    taken = [n for each, n in enumerate(shape) if each not in {axis, *result.free} and not is_just(n, 1)]
+    has_sizes = given and all(isinstance(n, Number) and not n.is_free for n in taken)
+    if not has_sizes or math.prod(x.shape[each] for each in given) != wanted * math.prod(taken):
+        return number(wanted)
+    return " // ".join([" * ".join(map(x.size, given)), *(f"({n})" for n in taken)])
 
 
 @writes(Op.RESHAPE_LIKE)
@@ -57,7 +71,9 @@ def _flatten(op: Context, x: Tensor, axes: list[int]) -> str:
 @writes(Op.UNFLATTEN)
 def _unflatten(op: Context, x: Tensor, axis: int, sizes: list[Any]) -> str:
     kept = [x.size(each) for each in range(x.rank)]
-    return _reshape(op, x, [*kept[:axis], *sizes, *kept[axis + 1 :]])
+    rest = " // ".join([kept[axis], *(f"({size})" for size in sizes if size != -1)])
+    shape = [*kept[:axis], *(rest if size == -1 else size for size in sizes), *kept[axis + 1 :]]
+    return f"ops.reshape({x}, {sequence(shape)})"
 
 
 @writes(Op.BROADCAST)
