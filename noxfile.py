@@ -16,6 +16,7 @@ PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
 # transformers 4 brings an older hub client, which lacks the plugin that the shared one announces.
 OLDER_PYTEST = ("python", "-m", "pytest", "--disable-plugin-autoload")
 TOOLKITS = ("espnet==202611", "nemo-toolkit==3.0.0", "speechbrain==1.1.2", "tensorflowasr==3.1.1")
+LIBRARIES = ("timm==1.0.32", "torchvision==0.28.0", "torchaudio==2.11.1")
 
 nox.options.sessions = ["lint", "types", "tests", "check", "package"]
 session_in_shared = functools.partial(nox.session, venv_backend="none")
@@ -175,6 +176,16 @@ def pairs(session: nox.Session) -> None:
     """Check, fill and translate the models that transformers 4.57 ships."""
     tests = (*Path("tests/upstream").glob("test_zoo_*.py"), *session.posargs)
     run(session, *OLDER_PYTEST, *tests, venv=with_transformers_4(session))
+
+
+@session_in_shared
+def libraries(session: nox.Session) -> None:
+    """Translate models of timm, torchvision, torchaudio and transformers 5."""
+    venv = layered(session, ROOT / ".nox" / "libraries")
+    run(session, "pip", "install", "-q", "transformers>=5", "pillow", venv=venv)
+    run(session, "pip", "install", "-q", "--no-deps", *LIBRARIES, venv=venv)  # Or torch comes anew.
+    tests = ("tests/upstream/test_libraries.py", *session.posargs)
+    run(session, "python", "-m", *PYTEST, *tests, venv=venv)
 
 
 @session_in_shared

@@ -83,7 +83,7 @@ def _defaults_of(port: Port) -> dict[str, str]:
 
 
 def _other_values(name: str, value: float) -> list[float]:
-    """In order, until the model takes one. The first is odd if this one is even, and even if odd."""
+    """In order, until the model takes one. The first has the other parity."""
     if isinstance(value, float):
         return [round(value * 0.75 + 0.03, 6)]
     if _is_a_depth(name):  # One block is written with no loop.

@@ -143,7 +143,7 @@ class _Merger:
         self._growing.times[scope] = self._growing.now_in(block).time
 
     def _step(self, steps: list[Step], given: list[tuple[Path, Any]], place: Place) -> None:
-        lead, op, arguments = steps[0], steps[0].op, {}
+        lead, op, arguments = steps[0], steps[0].op, dict[str, Any]()
         for name in lead.arguments:
             uses = [(path, own[name]) for path, own in given]
             if name == "tensors" and any(isinstance(each, Pieces) for each in uses[0][1]):

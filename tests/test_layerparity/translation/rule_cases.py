@@ -87,7 +87,8 @@ OPERATIONS = {
         x.scatter_add(1, whole(x)[:, :2] % 4, x), x.index_add(1, torch.tensor([0, 0, 1, 2]), x),
         x.gather(1, whole(x)[:, :2, :2] % 4), x.index_copy(1, torch.tensor([2, 0]), x[:, :2]),
         torch.histc(whole(x).float(), 4, 0, 3)),
-    "groups": lambda x, w: F.grouped_mm(x.mT.flatten(0, 1), w.matrix * w.kernel.T,
+    "groups": lambda x, w: F.grouped_mm(x.mT.flatten(0, 1).contiguous(),
+        (w.matrix * w.kernel.T).contiguous(),
         offs=(torch.tensor([1, 1, 3]) * x.size(0) * x.size(2) // 3).int()),
     "grids": lambda x, w: [F.grid_sample(image(x), image(x)[..., :2].sin() * 1.2, *settings)
         for settings in (("bilinear", "zeros", True), ("bilinear", "border"), ("nearest",))],

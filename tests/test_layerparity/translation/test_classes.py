@@ -232,7 +232,8 @@ def test_keras_fits_predicts_saves_and_exports_it_with_several_inputs(tmp_path):
     for given in ((x, lengths), {"lengths": lengths, "x": x}):
         assert_same(module, lambda *_, given=given: port.predict(given, verbose=0), x, lengths)
     port.export(str(tmp_path / "served"), verbose=False)
-    assert_same(module, tf.saved_model.load(tmp_path / "served").serve, x, lengths)
+    served = tf.saved_model.load(tmp_path / "served")
+    assert_same(module, served.serve, x, lengths)
     port.compile("sgd", "mse")
     losses = port.fit([x, lengths], normal(3, 11, 2), epochs=2, verbose=0).history["loss"]
     assert losses[1] < losses[0]

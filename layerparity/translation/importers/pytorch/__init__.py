@@ -56,7 +56,9 @@ class Importer:
         first, *traces = (trace for trace in self._runs.traces if not trace.training)
         ways = {way_of(trace): trace for trace in traces[::-1] if way_of(trace) != way_of(first)}
         beyond = [trace for trace in traces if not self._runs.explorer.is_within(trace.shape)]
-        return [self._runs.arrays_at(x.shape) for x in dict.fromkeys([*ways.values(), *beyond])]
+        found = (self._runs.arrays_at(x.shape) for x in dict.fromkeys([*ways.values(), *beyond]))
+        # While it is traced, a model may skip some of its own checks.
+        return [arrays for arrays in found if not self._runs.error_on(arrays, training=False)]
 
     def program(self, inlined: Collection[Module] = ()) -> Program:
         """The `inlined` modules become part of their callers, from now on."""

@@ -139,17 +139,22 @@ class Runs:
         error.__cause__ = self._errors[0]
         return error
 
-    def _the_models_own(self, error: Exception, run: Run, arrays: Arrays) -> ModelError:
-        """An error is the model's only if the model raises when nothing follows it, too."""
-        side = side_for(self.model, self.space.conventions()[0], run.training)
+    def error_on(self, arrays: Arrays, training: bool) -> ModelError | None:
+        """What the model raises when nothing follows it."""
+        side = side_for(self.model, self.space.conventions()[0], training)
         with ExitStack() as undo:
             undo.enter_context(undone_by(side.close))
-            for module in run.held:
+            for module in self.held:
                 undo.enter_context(held_in_inference(module))
             try:
                 side.run(arrays)
-            except ModelError as own:
-                return own
+            except ModelError as error:
+                return error
+        return None
+
+    def _the_models_own(self, error: Exception, run: Run, arrays: Arrays) -> ModelError:
+        if own := self.error_on(arrays, run.training):
+            return own
         raise TranslationError(
             f"the model runs, but layerparity could not follow it ({model_error(error)}). That is "
             "a bug or a limit of layerparity, and no fault of the model."

@@ -50,7 +50,9 @@ def _what_is_left(x: Tensor, shape: list[Any], result: Value, axis: int) -> Any:
     """From the fixed sizes alone where that gives it, so that it follows the class's arguments."""
     wanted = (result.shape or ())[axis]
     given = [each for each in range(x.rank) if each not in x.free and x.shape[each] > 1]
-    taken = [n for each, n in enumerate(shape) if each not in {axis, *result.free} and not is_just(n, 1)]
+    taken = [
+        n for each, n in enumerate(shape) if each not in {axis, *result.free} and not is_just(n, 1)
+    ]
     has_sizes = given and all(isinstance(n, Number) and not n.is_free for n in taken)
     if not has_sizes or math.prod(x.shape[each] for each in given) != wanted * math.prod(taken):
         return number(wanted)
