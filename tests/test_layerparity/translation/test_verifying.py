@@ -16,7 +16,6 @@ from torch import nn
 from layerparity import Input, Lengths, assert_parity, assert_translation, check, translate
 from layerparity.report import Report
 from layerparity.translation import folder, plans, translating
-from layerparity.translation.draft import Draft
 from layerparity.translation.graphs import graph_of
 from layerparity.translation.verifying import Verification
 from layerparity.views import progress
@@ -88,7 +87,11 @@ def test_a_large_model_gets_a_small_recording_that_shows_faults(tmp_path, monkey
             runs[key_of(arrays, mode.earlier), kind] += 1
         return run_raw(side, arrays, mode)
 
-    monkeypatch.setattr(LiveSide, "run_raw", counted)
+    def after_importing(*given):
+        monkeypatch.setattr(LiveSide, "run_raw", counted)
+        return Verification(*given)
+
+    monkeypatch.setattr(translating, "Verification", after_importing)
     module, x = nn.Linear(8, 16), Input(batch=(1, 2), time=30_000, features=8)
     report = translate(module, x, to=tmp_path)
     monkeypatch.undo()
@@ -187,20 +190,17 @@ def test_a_model_without_gradients_is_translated_for_inference_only(tmp_path):
     assert_translation(tmp_path / "golden.safetensors", loaded(tmp_path))
 
 
-def test_a_port_that_refuses_to_train_is_checked_as_if_it_did_not(tmp_path, monkeypatch):
-    class Refusing(Draft):
-        def __init__(self, module, *given, training):
-            super().__init__(module, *given, training=training)
-            self.importer.held = {module[1]: "is odd"}
-            head, call, rest = self.source.rpartition("        return ")
-            self.source = f"{head}        refuse_training(training, 'no')\n{call}{rest}"
-            self.source += "\ndef refuse_training(training, message):\n    assert not training\n"
+def test_a_port_that_refuses_to_train_is_checked_as_if_it_did_not(tmp_path):
+    class Odd(nn.Module):
+        def forward(self, x):
+            return torch.lgamma(x) if self.training else x
 
-    monkeypatch.setattr(translating, "Draft", Refusing)
-    module = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
-    report = translate(module, ROWS, to=tmp_path, examples=0)
-    assert report.ok and "The port raises when it trains, since 1 is odd." in report.notes
-    assert_translation(tmp_path / "golden.safetensors", loaded(tmp_path))
+    report = translate(nn.Sequential(nn.Linear(4, 4), Odd()), ROWS, to=tmp_path, examples=0)
+    assert report.ok and "ran in training mode" in str(report.notes)
+    assert "The port raises when it trains, since" in str(report.notes)
+    assert_translation(tmp_path / "golden.safetensors", port := loaded(tmp_path))
+    with pytest.raises(NotImplementedError):
+        port(np.ones((2, 4), "float32"), training=True)
 
 
 def test_only_a_translations_own_tables_are_replaced(tmp_path):
