@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from layerparity.translation.decisions.pins import BOUND, PIN, Pins
 from layerparity.translation.decisions.predicting import (
     Prediction,
     Unpredictable,
@@ -27,8 +28,7 @@ from layerparity.translation.decisions.traces import (
     outcome_of,
     subject_of,
 )
-from layerparity.translation.ir.building import Builder
-from layerparity.translation.ir.program import Site, Step, Value
+from layerparity.translation.ir.program import Site, Step, Value, number_in
 from parity_core.arrays import Array
 from parity_core.space import Shape, Space
 from parity_core.vocabulary import Op
@@ -43,8 +43,6 @@ MOST_RUNS, MOST_FOR_A_DECISION, MOST_COMBINATIONS = 60, 5, 12
 TELLING_ROUNDS = 3
 # Beyond the ranges, a count or a step of a size is followed up to this many values in an input.
 AFFORDABLE_VALUES = 50_000
-# The spelling of a guard that holds a number to the one value that all runs gave it.
-PIN = "pin"
 
 Way = frozenset[tuple[Site | None, int]]
 
@@ -57,7 +55,7 @@ class Explorer:
         self.traces: list[Trace] = []
         self._tried: set[tuple[bool, tuple[int, ...]]] = set()
         self._tries: Counter[object] = Counter()
-        self._pins: dict[Site | None, float] = {}
+        self._pins = Pins()
 
     def in_inference(self) -> None:
         for shape in _shapes_within(self.space):
@@ -66,7 +64,7 @@ class Explorer:
             self._follow_predictions()
             for shape in _shapes_beyond(self.space):
                 self._add(shape, training=False)
-            self._pin_steady_numbers()
+            self._pins.find(self.traces)
             self._follow_predictions()
 
     def in_training(self) -> None:
@@ -119,6 +117,7 @@ class Explorer:
         for trace in self.traces:
             new = [each for each in trace.decisions() if each.site not in examined]
             examined.update(decision.site for decision in new)
+            needed.update(decision.site for decision in new if decision.spelling == BOUND)
             free = [each for each in new if subject_of(each).free]
             cut, predictions = cut_values(trace) if free else set(), self._predictions(trace)
             for decision in free:
@@ -153,7 +152,7 @@ class Explorer:
                 log.info("The sizes %s take another path, which is not written", shape)
                 return False
         self.traces.append(trace)
-        self._put_pins(trace)
+        self._pins.put_into(trace)
         return True
 
     def _follow_predictions(self) -> None:
@@ -249,34 +248,6 @@ class Explorer:
             if any(other.shape[axis] != trace.shape[axis] for other in self.traces)
         ]
 
-    def _pin_steady_numbers(self) -> None:
-        """`time // 256` may be 0 in every run. Nothing that follows from it then looks free, and if
-        Python has used it as a plain number, no run shows that. So it becomes a decision."""
-        mark_free_sizes(self.traces)
-        numbers: dict[Site | None, set[float]] = defaultdict(set)
-        for step in (each for trace in self.traces for each in trace.by_key.values()):
-            if step.op is Op.ARITHMETIC and type(step.outputs[0].number) is not bool:
-                numbers[step.site].add(step.outputs[0].number)
-        for trace in self.traces:
-            decided = _behind_decisions(trace)
-            for step in trace.by_key.values():
-                value = step.outputs[0] if len(numbers.get(step.site, ())) == 1 else None
-                if value and value.free and value not in decided and not _reads_values(value):
-                    self._pins[step.site] = value.number
-        for trace in self.traces:
-            self._put_pins(trace)
-
-    def _put_pins(self, trace: Trace) -> None:
-        for scope in trace.program.root.scopes() if self._pins else ():
-            items, scope.items = scope.items, []
-            for item in items:
-                scope.items.append(item)
-                if isinstance(item, Step) and item.site and item.site in self._pins:
-                    build = Builder(scope, item)
-                    same = build.arithmetic(item.outputs[0], "==", self._pins[item.site])
-                    guard = build.step(Op.GUARD, [], condition=same, holds=same.number)
-                    guard.spelling, guard.site = PIN, item.site._replace(name=PIN)
-
 
 def way_of(trace: Trace) -> Way:
     """How its guards on sizes came out. Runs that differ only in their rounds go the same way."""
@@ -285,7 +256,7 @@ def way_of(trace: Trace) -> Way:
 
 def _guard_outcomes(trace: Trace) -> Iterator[tuple[Site | None, int]]:
     for guard in trace.decisions():
-        if guard.op is Op.GUARD and guard.spelling != PIN:
+        if guard.op is Op.GUARD and guard.spelling not in (PIN, BOUND):
             yield guard.site, outcome_of(guard)
 
 
@@ -305,7 +276,13 @@ def _changes(prediction: Prediction) -> Array:
 
 
 def _may_change(number: Value, predictions: list[Prediction], if_unknown: bool) -> bool:
+    """Two numbers that pass each other may meet, when several axes move."""
+    given = number.step.arguments if number.step else {}
     try:
+        if given.get("symbol") in ("==", "!="):
+            left, right = given["numbers"]
+            sign = np.sign(number_in(left) - number_in(right))
+            return any((np.sign(x.of(left) - x.of(right)) != sign).any() for x in predictions)
         return any((each.of(number) != number.number).any() for each in predictions)
     except Unpredictable:
         return if_unknown
@@ -316,22 +293,6 @@ def _meets_a_cut(decision: Step, cut: set[Value]) -> bool:
     comparison = subject_of(decision).step
     sides = [each for each in comparison.operands if each.free] if comparison else []
     return len({side in cut for side in sides}) > 1
-
-
-def _behind_decisions(trace: Trace) -> set[Value]:
-    """The numbers that only decisions read, which guard them already."""
-    read: set[Value] = set()
-    decided: set[Value] = set()
-    for step in reversed(trace.by_key.values()):
-        is_deciding = step.op in (Op.GUARD, Op.ROUNDS, Op.POSITION) or (
-            step.op is Op.ARITHMETIC and step.outputs[0] in decided - read
-        )
-        (decided if is_deciding else read).update(step.operands)
-    return decided - read
-
-
-def _reads_values(number: Value) -> bool:
-    return number.follows_inputs or number.is_random or number.has_gradient
 
 
 def _shapes_within(space: Space) -> Iterator[Shape]:

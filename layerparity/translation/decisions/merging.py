@@ -23,7 +23,7 @@ from layerparity.translation.decisions.outlines import (
     structure_of,
 )
 from layerparity.translation.decisions.rounds import repeating_sites, taken_rounds
-from layerparity.translation.decisions.traces import Trace, outcome_of, subject_of
+from layerparity.translation.decisions.traces import FROZEN, Trace, outcome_of, subject_of
 from layerparity.translation.decisions.walks import (
     Path,
     Unmergeable,
@@ -41,10 +41,6 @@ log = logging.getLogger(__name__)
 
 # A `while` on a size decides at one site again and again, each time inside the branch before.
 MOST_NESTED_ALIKE = 3
-_FROZEN = (
-    "differs between sizes in a way that cannot be followed, as through NumPy, a `while` or a "
-    "list's length; use tensor operations, `range` and `math`"
-)
 _OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", ">=": "<", ">": "<=", "!=": "=="}
 # By the calls that lead to a branch: the calls of the items that it must reach past.
 Covered = dict[Any, set[Any]]
@@ -99,7 +95,7 @@ class _Merger:
         self._finish(root)
         return program
 
-    def failure(self, what: str = _FROZEN) -> Unmergeable:
+    def failure(self, what: str = FROZEN) -> Unmergeable:
         home, item = list(self.current.items())[-1]
         return Unmergeable(Problem(line_of(item), what), home.module)
 
@@ -168,11 +164,23 @@ class _Merger:
             column = [(path, tensors[index]) for path, tensors in uses]
             if isinstance(first, Pieces):
                 pieces = [use for _, each in column for use in each.uses]
-                found.append(operands.joined(pieces, axis, is_stacked, place))
+                whole = operands.joined(pieces, axis, is_stacked, place)
+                is_reversed = any(each.is_reversed for _, each in column)
+                found.append(self._reversed(whole, lead, place) if is_reversed else whole)
             else:
                 x = operands.of(column, place)
                 found.append(operands.with_new_axis(x, axis, place) if is_stacked else x)
         return found
+
+    def _reversed(self, whole: Value, lead: Step, place: Place) -> Value:
+        """Only stacked pieces can be turned round after they are joined."""
+        if lead.op is not Op.STACK:
+            raise Unexplained
+        steps = (-1 if axis == lead.arguments["axis"] else None for axis in range(whole.rank))
+        indices = [slice(None, None, step) for step in steps]
+        turned = replace(whole, names={})
+        self._growing.add(place, Op.INDEX, [turned], lead, x=whole, indices=indices)
+        return turned
 
     def _decision(self, walks: Sequence[Walk], steps: list[Step], place: Place) -> None:
         lead, pairs = steps[0], list(zip((walk.path for walk in walks), steps, strict=True))

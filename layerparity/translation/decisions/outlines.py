@@ -19,6 +19,7 @@ class Pieces:
     """One value of each round of a loop, in a list of tensors."""
 
     uses: Sequence[tuple[Path, Value]]
+    is_reversed: bool
 
 
 def outline_of(item: Item | None, arguments: Mapping[str, Any]) -> Any:
@@ -66,7 +67,8 @@ def _with_pieces(tensors: list[Value], rounds: Mapping[Value, Path]) -> list[Any
     while tensors:
         count = rounds[tensors[0]].count if tensors[0] in rounds else 0
         uses = [(rounds[x], x) for x in tensors[:count] if x in rounds]
-        is_whole = bool(uses) and [path.round for path, _ in uses] == list(range(count))
-        found.append(Pieces(uses) if is_whole else tensors[0])
+        order, upward = [path.round for path, _ in uses], list(range(count))
+        is_whole = bool(uses) and order in (upward, upward[::-1])
+        found.append(Pieces(uses, order != upward) if is_whole else tensors[0])
         tensors = tensors[count if is_whole else 1 :]
     return found

@@ -10,6 +10,7 @@ from typing import Any
 
 from layerparity.translation.decisions.walks import Item, Path, Walk, is_lazy, site_of
 from layerparity.translation.ir.program import Scope, Step, Value
+from parity_core.vocabulary import Op
 
 
 def repeating_sites(walks: Sequence[Walk], counts: Sequence[int]) -> dict[Any, int]:
@@ -58,7 +59,8 @@ def _sites_of_the_loop(walk: Walk, count: int, repeating: dict[Any, int]) -> set
 
 
 def _in_rounds(walk: Walk, count: int, repeating: dict[Any, int]) -> list[Walk]:
-    """An item that is not made in every round belongs to the round of the one before it."""
+    """An item that is not made in every round belongs to the round of the one before it, unless it
+    already uses the next position."""
     items: list[list[Item]] = [[] for _ in range(count)]
     seen: Counter[Any] = Counter()
     current = 0
@@ -66,6 +68,8 @@ def _in_rounds(walk: Walk, count: int, repeating: dict[Any, int]) -> list[Walk]:
         if not is_lazy(item) and (site := site_of(item)) in repeating:
             current = seen[site] // repeating[site]
             seen[site] += 1
+        elif not is_lazy(item) and current + 1 < count and current + 1 in _positions_in(item):
+            current += 1
         items[current].append(item)
     makers: dict[Value, Path] = {}
     paths: list[Path] = []
@@ -74,6 +78,14 @@ def _in_rounds(walk: Walk, count: int, repeating: dict[Any, int]) -> list[Walk]:
         paths.append(Path(walk.path.trace, walk.path, index, count, previous, makers))
     _note_makers(paths, items, makers)
     return [Walk(path, own) for path, own in zip(paths, items, strict=True)]
+
+
+def _positions_in(item: Item) -> Iterator[int]:
+    for step in _steps_in([item]):
+        if step.op is Op.POSITION:
+            yield step.arguments["index"]
+        for source in (value.step for value in step.operands):
+            yield from _positions_in(source) if source and is_lazy(source) else ()
 
 
 def _note_makers(paths: list[Path], items: list[list[Item]], makers: dict[Value, Path]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from layerparity.translation.ir.program import Program, Scope, Site, Step, Value, number_in
+from layerparity.translation.ir.program import Problem, Program, Scope, Site, Step, Value, number_in
 from parity_core.space import Shape
 from parity_core.vocabulary import Op
 
@@ -14,6 +14,10 @@ from parity_core.vocabulary import Op
 Key = tuple[Site | None, int]
 # The spelling of a guard that a framework's function has made, and not the model's own code.
 HIDDEN = "hidden"
+FROZEN = (
+    "differs between sizes in a way that cannot be followed, as through NumPy, a `while` or a "
+    "list's length; use tensor operations, `range` and `math`"
+)
 _OF_TRAINING = ("rate", "momentum")
 
 
@@ -24,6 +28,8 @@ class Trace:
     program: Program
     shape: Shape
     training: bool = False
+    # The values that the run has turned into plain numbers.
+    escapes: dict[Value, Problem] = field(default_factory=dict)
     # The items that the output or a decision needs, but for the decisions that are needless.
     live: set[Step | Scope] = field(default_factory=set)
 
@@ -54,8 +60,19 @@ class Trace:
                 needed.update(each for each in step.operands if each.shape is None)
         return found
 
+    def frozen(self) -> list[Problem]:
+        """The escapes of what follows a size or a draw."""
+        return [each for value, each in self.escapes.items() if not _is_fixed(value)]
+
     def items_of(self, scope: Scope) -> list[Step | Scope]:
         return [item for item in scope.items if item in self.live]
+
+
+def _is_fixed(value: Value) -> bool:
+    """As `is_constant`, but weights count as fixed."""
+    if value.free or value.is_random:
+        return False
+    return not value.step or value.step.op is Op.SIZE or all(map(_is_fixed, value.step.operands))
 
 
 def mark_live(traces: Sequence[Trace], needless: Collection[Step]) -> None:

@@ -70,7 +70,7 @@ class Untrue(nn.Module):
     def __init__(self, width=6, size=4, depth=2, groups=2, rank=3):
         super().__init__()
         self.dense, self.scaled = nn.Linear(8, width), nn.Linear(width, size)
-        self.scale, self.groups = float(np.sqrt(size)), groups
+        self.scale, self.groups = float(np.tanh(size)), groups
         self.blocks = nn.ModuleList(nn.Linear(size, size) for _ in range(depth))
         self.low_rank = nn.Linear(size, rank) if rank > 1 else nn.Identity()
 

@@ -49,10 +49,19 @@ def recurrent(x, own):
 
 
 def backwards(x, own):
-    state = x.new_zeros(x.size(0), 8)
+    states = [x.new_zeros(x.size(0), 8)]
     for step in reversed(range(x.size(1))):
-        state = (state + x[:, step]).tanh()
-    return state
+        states.append((states[-1] + x[:, step]).tanh())
+    return torch.stack(states[::-1], 1) + states[-1][:, None]
+
+
+def with_the_chunk_before(x, own):
+    done, before = [], None
+    for chunk in x.split(4, 1):
+        keys = chunk if before is None else torch.cat([before, chunk], 1)
+        done.append((chunk @ keys.mT).softmax(-1) @ keys)
+        before = chunk
+    return torch.cat(done, 1)
 
 
 def from_the_third(x, own):
@@ -108,6 +117,7 @@ WRITTEN = {
             two_branches,
             recurrent,
             backwards,
+            with_the_chunk_before,
             from_the_third,
             two_comprehensions,
             ragged,
@@ -148,6 +158,9 @@ GUARDED = {
     "one size beyond": (lambda x, _: -x if x.size(1) == 197 else x, 198, 197),
     "a count": (lambda x, _: x.split(30_000, 1)[0].exp(), 200, 30_001),
     "a list's length": (lambda x, _: torch.cat([x] * (1 + x.size(1) // 100), 1), 99, 100),
+    "a count of values": (lambda x, _: -x if x.shape.numel() > 2000 else x, 250, 251),
+    "a tensor of sizes": (lambda x, _: -x if torch.tensor(x.size(1)) > 100 else x, 100, 101),
+    "windows": (lambda x, _: sum(F.pad(x.mT, (0, 99)).unfold(2, 100, 100).unbind(2)), 100, 101),
     "a cut": (lambda x, _: x if x[:, :100].size(1) == x.size(1) else -x, 100, 101),
 }
 
@@ -185,7 +198,12 @@ def accumulating(x, own):
 
 
 REFUSED = {
-    "cannot be followed": (lambda x, _: x * np.log(x.size(1)), halved_until_short),
+    "cannot be followed": (
+        lambda x, _: x * np.tanh(x.size(1)),
+        lambda x, _: -x if x.size(1) & 128 else x,
+        lambda x, _: x * (1 + sum(n > 100 for n in torch.arange(x.size(1)).tolist())),
+        halved_until_short,
+    ),
     "a write through such a view": (through_a_transposition,),
     "which each call changes": (counting, accumulating),
 }
@@ -218,7 +236,7 @@ def test_a_decision_that_no_size_can_change_leaves_no_guard():
 
 
 def test_a_fixed_axis_is_guarded_and_a_fixed_batch_is_not():
-    module = Function(lambda x, _: x.sum(1) * np.sqrt(x.size(1)))
+    module = Function(lambda x, _: x.sum(1) * np.tanh(x.size(1)))
     eager = drafted(module, Input(batch=1, time=5, features=8)).model
     for port in (eager, in_a_graph(eager, None, None, 8)):
         assert_same(module, port, normal(4, 5, 8))
@@ -227,7 +245,7 @@ def test_a_fixed_axis_is_guarded_and_a_fixed_batch_is_not():
 
 
 def test_a_fixed_batch_is_guarded_if_it_matters():
-    module = Function(lambda x, _: x * np.sqrt(x.size(0)))
+    module = Function(lambda x, _: x * np.tanh(x.size(0)))
     with pytest.raises(ValueError, match=r"the shape \(2, None, 8\)"):
         drafted(module, Input(batch=2, time=(2, 5), features=8)).model(normal(3, 5, 8))
 

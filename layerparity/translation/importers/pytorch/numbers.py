@@ -24,11 +24,15 @@ _BINARY = {
 }
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _OF_MATH = ("sqrt", "log", "exp", "ceil", "floor")
+_OF_NUMPY = {name: name for name in _OF_MATH} | {"minimum": "min", "maximum": "max"}
+# What an int can do that is not followed.
+_UNFOLLOWED = "__and__ __rand__ __or__ __ror__ __xor__ __rxor__ __float__ bit_length".split()
 
 
 class Listener(Protocol):
     def computed(self, symbol: str, operands: tuple[Any, ...], result: Any) -> Any: ...
     def compared(self, symbol: str, left: Any, right: Any) -> bool: ...
+    def escaped(self, number: "Followed") -> None: ...
     def positions(self, start: Any, stop: Any, step: Any) -> Sequence[int]: ...
 
 
@@ -64,6 +68,14 @@ class Followed:
     def __rshift__(self: Any, other: Any) -> Any:
         return self // 2**other
 
+    def __array_ufunc__(self, function: Any, method: str, *given: Any, **named: Any) -> Any:
+        result = getattr(function, method)(*map(plain, given), **named)
+        symbol = _OF_NUMPY.get(function.__name__)
+        if symbol and method == "__call__" and all(isinstance(n, int | float) for n in given):
+            return self.listener.computed(symbol, given, result.item())
+        self.listener.escaped(self)
+        return result
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return type(plain(self)), (plain(self),)
 
@@ -79,6 +91,19 @@ class _Float(Followed, float):
 class FloatConstant(float):
     """A plain float would take a followed int for any other, as in `0.5 * time`. This one leaves
     the operation to it."""
+
+
+class FollowedShape(tuple[Any, ...]):
+    """It passes for a `torch.Size`, whose own `numel` would give a plain number."""
+
+    __class__ = torch.Size  # type: ignore[assignment]
+
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return FollowedShape(found) if isinstance(index, slice) else found
+
+    def numel(self) -> Any:
+        return math.prod(self[1:], start=self[0]) if self else 1
 
 
 def holds(symbol: str, left: Any, right: Any) -> bool:
@@ -111,6 +136,14 @@ def _operator(name: str, is_reflected: bool) -> Callable[[Followed, Any], Any]:
     return apply
 
 
+def _escaping(name: str) -> Callable[..., Any]:
+    def apply(self: Followed, *others: Any) -> Any:
+        self.listener.escaped(self)
+        return getattr(int, name)(self, *others)
+
+    return apply
+
+
 def _giving_way(name: str) -> Callable[[float, Any], Any]:
     own = getattr(float, f"__{name}__")
     return lambda self, other: NotImplemented if isinstance(other, Followed) else own(self, other)
@@ -119,6 +152,8 @@ def _giving_way(name: str) -> Callable[[float, Any], Any]:
 for _name in (*_BINARY, *_COMPARISONS):
     setattr(Followed, f"__{_name}__", _operator(_name, is_reflected=False))
     setattr(FloatConstant, f"__{_name}__", _giving_way(_name))
+for _name in _UNFOLLOWED:
+    setattr(_Int, _name, _escaping(_name))
 for _name in _BINARY:
     setattr(Followed, f"__r{_name}__", _operator(_name, is_reflected=True))
 
@@ -168,8 +203,11 @@ class _LikeRange(type):
 def _of_math(listener: Listener, thread: int, name: str, *args: Any) -> Any:
     """Even of plain numbers, since `math.log(1e4)` says more than its value does."""
     result = getattr(math, name)(*map(plain, args))
-    if threading.get_ident() == thread and len(args) == 1 and isinstance(args[0], int | float):
+    is_followed = name in _OF_MATH and len(args) == 1 and isinstance(args[0], int | float)
+    if is_followed and threading.get_ident() == thread:
         return listener.computed(name, args, result)
+    for number in (each for each in args if isinstance(each, Followed)):
+        listener.escaped(number)
     return result
 
 
@@ -179,6 +217,9 @@ def stand_ins(names: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
     own = {name: each for name, each in every.items() if name not in names}
     if names.get("math") is math:
         thread = threading.get_ident()
-        functions = {name: partial(_of_math, listener, thread, name) for name in _OF_MATH}
+        functions = {
+            name: partial(_of_math, listener, thread, name)
+            for name in (*_OF_MATH, "gcd", "lcm", "isqrt", "log2", "log10")
+        }
         own["math"] = SimpleNamespace(**vars(math) | functions)
     return own

@@ -52,6 +52,9 @@ class Runs:
         self.explorer.in_inference()
         if not self.traces:
             raise self._cannot_run()
+        if self.frozen() and self.explorer.drop_optional_traces():
+            mark_free_sizes(self.traces)
+        self.problems += self.frozen()
         self.problems += self.changing_state(training=False).values()
 
     def repeat(self, other: "Runs") -> None:
@@ -82,6 +85,9 @@ class Runs:
                 raise
         self.prepare()
         return merged(self.traces)
+
+    def frozen(self) -> list[Problem]:
+        return [problem for trace in self.traces for problem in trace.frozen()]
 
     def foreign_calls(self, training: bool) -> dict[Any, Problem]:
         """By site: those of this mode that have no rule."""
@@ -123,7 +129,7 @@ class Runs:
             self.problems += run.tracer.problems
         elif run.tracer.problems:
             return None
-        return Trace(run.program, shape, training)
+        return Trace(run.program, shape, training, run.tracer.escapes)
 
     def _note(self, error: ModelError, run: Run) -> None:
         if not run.training:

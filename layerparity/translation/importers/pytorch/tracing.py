@@ -1,6 +1,5 @@
 """One real run of a model, written down as steps."""
 
-import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +10,17 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from layerparity.translation.decisions.traces import HIDDEN
+from layerparity.translation.decisions.traces import FROZEN, HIDDEN
 from layerparity.translation.importers.pytorch import frames
 from layerparity.translation.importers.pytorch.expanding import Expander, takes
 from layerparity.translation.importers.pytorch.hidden_decisions import HIDDEN_DECISIONS
-from layerparity.translation.importers.pytorch.numbers import Followed, followed, holds, plain
+from layerparity.translation.importers.pytorch.numbers import (
+    Followed,
+    FollowedShape,
+    followed,
+    holds,
+    plain,
+)
 from layerparity.translation.importers.pytorch.views import Memory
 from layerparity.translation.ir.program import (
     Problem,
@@ -79,6 +84,8 @@ class Tracer(TorchFunctionMode):
         self.entry: FrameType | None = None
         self.problems: list[Problem] = []
         self.problems_by_module: dict[Any, Problem] = {}
+        # What has become plain numbers. That is a problem if it turns out to follow a size.
+        self.escapes: dict[Value, Problem] = {}
         self.is_busy = False
         self.memory = Memory(stored, self._emitted)
         # The numbers that follow from a tensor, and not from a module's attributes alone.
@@ -214,6 +221,15 @@ class Tracer(TorchFunctionMode):
             found.append(each if is_from_zero else each + start)
         return found
 
+    def escaped(self, number: Followed) -> None:
+        if not self.is_busy:
+            self._note_escape(number.value)
+
+    def _note_escape(self, value: Value) -> None:
+        running = frames.running_frames(None)
+        if not frames.only_checks(running):
+            self.escapes.setdefault(value, Problem(frames.line_of(running), FROZEN))
+
     def refuse(self, what: str) -> None:
         problem = Problem(frames.line_of(frames.running_frames(None)), what)
         self.problems.append(problem)
@@ -281,10 +297,8 @@ class Tracer(TorchFunctionMode):
             sized = self._expander.real_part(tensor)
             if axis is not None:
                 return self._size(sized, range(sized.ndim)[axis])
-            sizes = [self._size(sized, each) for each in range(sized.ndim)]
-        if name in ("numel", "nelement"):
-            return math.prod(sizes[1:], start=sizes[0]) if sizes else 1
-        return torch.Size(sizes)
+            sizes = FollowedShape(self._size(sized, each) for each in range(sized.ndim))
+        return sizes.numel() if name in ("numel", "nelement") else sizes
 
     def _size(self, tensor: Tensor, axis: int) -> Any:
         if tensor not in self.memory:  # A weight is not claimed just for its size.
@@ -304,15 +318,13 @@ class Tracer(TorchFunctionMode):
         values = [self.memory[tensor] for tensor in given if tensor in self.memory]
         if frames.only_checks(frames.running_frames(self.entry)):
             return result
-        is_random = any(value.is_random for value in values)
-        if any(value.follows_inputs for value in values) or (is_random and name != "item"):
+        if any(value.follows_inputs for value in values):
             self.refuse(_ESCAPES[name])
-        elif name == "item" and values and not isinstance(result, complex):
-            number = self.number(self.add_call("item", (values[0],), {}), result)
-            if isinstance(result, bool):
-                self._guard(number.value)
-            elif is_random:
-                self.refuse(_LEAVES)
+        elif name == "item" and values and isinstance(result, bool):
+            self._guard(self.number(self.add_call("item", (values[0],), {}), result).value)
+        else:
+            for value in values:
+                self._note_escape(value)
         return result
 
 

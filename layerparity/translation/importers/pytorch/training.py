@@ -32,6 +32,7 @@ def _obstacles_in_a_round(runs: Runs) -> dict[Any, Problem]:
         or _calls_with_no_rule(runs)
         or runs.changing_state(training=True)
         or _unmergeable(runs)
+        or dict(zip([runs.model], runs.frozen(), strict=False))
     )
 
 

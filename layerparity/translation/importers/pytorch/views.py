@@ -73,8 +73,8 @@ class Memory:
             return
         old, part, name = self[view.base], self._values[tensor], view.step.spelling
         if name == "getitem":
-            arguments = old, view.step.arguments["args"][1], part
-            (new,) = self._emit("setitem", arguments, {}, [old])
+            index = view.step.arguments["args"][1]
+            (new,) = self._emit("setitem", (old, index, part), {}, [old])
         elif name in _RESHAPES:
             (new,) = self._emit("reshape_as", (part, old), {}, [old])
         else:

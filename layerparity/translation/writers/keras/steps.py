@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Protocol
 
-from layerparity.translation.ir.program import Module, Step, Stored, Value
+from layerparity.translation.ir.program import Module, Step, Stored, Value, number_in
 from layerparity.translation.ir.refusing import code_at
 from layerparity.translation.passes.instances import Access, Instance, written
 from layerparity.translation.passes.statements import Body
@@ -191,10 +191,7 @@ class StepWriter:
         """A size that varies is a tensor under tf.function, which Python's own cannot take."""
         result = self.results[0]
         is_whole = isinstance(result.number, int) and not any(isinstance(n, float) for n in numbers)
-        if (
-            all(isinstance(each.number, bool) for each in self.step.operands)
-            and len(self.step.operands) == 2
-        ):
+        if all(isinstance(number_in(n), bool) for n in self.step.arguments["numbers"]):
             return f"({numbers[0]}) {symbol} ({numbers[1]})"
         codes = [typed(each, "int32" if is_whole else "float32") for each in numbers]
         if (idle := {"+": f"{NUMBER}(0)", "*": f"{NUMBER}(1)"}.get(symbol)) in codes:
