@@ -350,7 +350,8 @@ class _Comparison:
         if any(gap.problem or not gap.is_float for gap in failed):
             return
         has_zeros = any(is_float(array) and not array.all() for array in self.arrays)
-        is_gross = any(gap.error > GROSS * self.noises[gap.output].typical for gap in failed)
+        # An output that is all zeros has no typical value to go by.
+        is_gross = any(gap.error > GROSS * self.noises[gap.output].typical > 0 for gap in failed)
         if is_gross and not has_zeros:
             return
         exact = self.port.under(ExactKernels())

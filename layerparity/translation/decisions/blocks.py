@@ -65,6 +65,16 @@ class Loop:
     pieces: list[tuple[Value, int, Value]] = field(default_factory=list)
     step: Step | None = None
 
+    def finish(self) -> None:
+        """Only at the end is it known which of its results are needed."""
+        step = self.step
+        assert step is not None
+        step.arguments["states"] = [state.first for state in self.states]
+        step.arguments["axes"] = [axis for _, axis, _ in self.pieces]
+        self.body.results += [piece for piece, _, _ in self.pieces]
+        lasts = (each.last or replace(each.parameter, step=step, names={}) for each in self.states)
+        step.outputs = [*lasts, *(whole for _, _, whole in self.pieces)]
+
 
 class Growing:
     """Steps may be put in at any place, so a block's items are sorted only at the end."""
@@ -122,7 +132,10 @@ class Growing:
         assert step is not None
         return Place(block, self.times[step])
 
-    def sort(self, root: Scope) -> None:
+    def finish(self, root: Scope) -> None:
+        for owner in self.owners.values():
+            if isinstance(owner, Loop):
+                owner.finish()
         for scope in list(root.scopes()):
             scope.items.sort(key=self.times.__getitem__)
 

@@ -19,8 +19,7 @@ from layerparity.translation.decisions.pins import BOUND, PIN, Pins
 from layerparity.translation.decisions.predicting import (
     Prediction,
     Unpredictable,
-    cut_values,
-    sizes_to_try,
+    predictions_for,
 )
 from layerparity.translation.decisions.traces import (
     Trace,
@@ -28,7 +27,7 @@ from layerparity.translation.decisions.traces import (
     outcome_of,
     subject_of,
 )
-from layerparity.translation.ir.program import Site, Step, Value, number_in
+from layerparity.translation.ir.program import Site, Step
 from parity_core.arrays import Array
 from parity_core.space import Shape, Space
 from parity_core.vocabulary import Op
@@ -79,10 +78,13 @@ class Explorer:
     def repeat(self, other: "Explorer") -> None:
         """Make the fewest of its runs that go each of its ways in each mode, and at two sizes."""
         chosen: dict[Any, Trace] = {}
-        for trace in (each for each in other.traces if other.is_within(each.shape)):
+        # Training comes first, and inference then starts at the second size.
+        in_order = [*other.traces[1:], other.traces[0]]
+        for trace in sorted(in_order, key=lambda each: not each.training):
             counts = tuple(outcome_of(each) for each in _of_sizes(trace) if each.op is Op.ROUNDS)
-            chosen.setdefault((way_of(trace), counts, trace.training), trace)
-        for trace in (*chosen.values(), *other.traces[1:2]):
+            if other.is_within(trace.shape):
+                chosen.setdefault((way_of(trace), counts, trace.training), trace)
+        for trace in [*chosen.values(), *other.traces[:1] * (len(chosen) < 2)]:
             self._add(trace.shape, trace.training)
         mark_free_sizes(self.traces)
 
@@ -107,37 +109,6 @@ class Explorer:
             if fixed.items() <= trace.shape.items()
         ]
         return len(self.traces) < before
-
-    def needless_decisions(self) -> set[Step]:
-        """Those that come out alike at every size, and the pins that have been seen not to hold."""
-        outcomes: dict[Site | None, set[int]] = defaultdict(set)
-        for decision in (each for trace in self.traces for each in trace.decisions()):
-            outcomes[decision.site].add(outcome_of(decision))
-        needed, examined = set[Site | None](), set[Site | None]()
-        for trace in self.traces:
-            new = [each for each in trace.decisions() if each.site not in examined]
-            examined.update(decision.site for decision in new)
-            needed.update(decision.site for decision in new if decision.spelling == BOUND)
-            free = [each for each in new if subject_of(each).free]
-            cut, predictions = cut_values(trace) if free else set(), self._predictions(trace)
-            for decision in free:
-                is_pin = decision.spelling == PIN
-                if len(outcomes[decision.site]) > 1:
-                    is_needed = not is_pin
-                elif subject_of(decision).is_random:
-                    is_needed = not self._is_in_all_training(decision)
-                else:
-                    may_change = _may_change(
-                        subject_of(decision), predictions, if_unknown=not is_pin
-                    )
-                    is_needed = may_change or _meets_a_cut(decision, cut)
-                if is_needed:
-                    needed.add(decision.site)
-        return {d for trace in self.traces for d in trace.decisions() if d.site not in needed}
-
-    def _is_in_all_training(self, decision: Step) -> bool:
-        """Then even the extreme draws have not changed it."""
-        return all((decision.site, 0) in each.by_key for each in self.traces if each.training)
 
     def _add(self, shape: Shape, training: bool) -> bool:
         """Beyond the ranges, a run counts only if it goes no new way. There a guard will raise."""
@@ -242,11 +213,7 @@ class Explorer:
             yield anchor | {axis: int(found[np.abs(found - anchor[axis]).argmin()])}
 
     def _predictions(self, trace: Trace) -> list[Prediction]:
-        return [
-            Prediction(trace, axis, sizes_to_try(*ends), self.traces)
-            for axis, ends in self.space.ranges.items()
-            if any(other.shape[axis] != trace.shape[axis] for other in self.traces)
-        ]
+        return predictions_for(trace, self.traces, self.space.ranges)
 
 
 def way_of(trace: Trace) -> Way:
@@ -273,26 +240,6 @@ def _changes(prediction: Prediction) -> Array:
             changed = prediction.of(subject_of(guard)) != outcome_of(guard)
             code = code * np.uint64(3) + changed
     return code
-
-
-def _may_change(number: Value, predictions: list[Prediction], if_unknown: bool) -> bool:
-    """Two numbers that pass each other may meet, when several axes move."""
-    given = number.step.arguments if number.step else {}
-    try:
-        if given.get("symbol") in ("==", "!="):
-            left, right = given["numbers"]
-            sign = np.sign(number_in(left) - number_in(right))
-            return any((np.sign(x.of(left) - x.of(right)) != sign).any() for x in predictions)
-        return any((each.of(number) != number.number).any() for each in predictions)
-    except Unpredictable:
-        return if_unknown
-
-
-def _meets_a_cut(decision: Step, cut: set[Value]) -> bool:
-    """Whether it compares a size that stops growing somewhere with one that does not."""
-    comparison = subject_of(decision).step
-    sides = [each for each in comparison.operands if each.free] if comparison else []
-    return len({side in cut for side in sides}) > 1
 
 
 def _shapes_within(space: Space) -> Iterator[Shape]:

@@ -92,7 +92,8 @@ class _Merger:
         if len({repr(structure_of(output)) for _, output in outputs}) > 1:
             raise self.failure("returns other things at other sizes or in training")
         program = Program(root, self._operands.of_all(outputs, self._growing.now_in(root)))
-        self._finish(root)
+        self._growing.finish(root)
+        self._name_values(root)
         return program
 
     def failure(self, what: str = FROZEN) -> Unmergeable:
@@ -279,16 +280,8 @@ class _Merger:
         for own in each_walks:
             operands.rounds.update(own[0].path.makers)
 
-    def _finish(self, root: Scope) -> None:
-        """What could not be known while the program grew: loops' results, the order, and names."""
-        for loop in self._growing.owners.values():
-            if isinstance(loop, Loop) and (step := loop.step):
-                step.arguments["states"] = [state.first for state in loop.states]
-                step.arguments["axes"] = [axis for _, axis, _ in loop.pieces]
-                loop.body.results += [piece for piece, _, _ in loop.pieces]
-                lasts = (s.last or replace(s.parameter, step=step, names={}) for s in loop.states)
-                step.outputs = [*lasts, *(whole for _, _, whole in loop.pieces)]
-        self._growing.sort(root)
+    def _name_values(self, root: Scope) -> None:
+        """Each gets the names of what it stands for, and its place in each call's signature."""
         scopes, meanings = self._operands.scopes, defaultdict(list)
         for traced, value in self._operands.meanings:
             meanings[traced].append(value)

@@ -86,24 +86,29 @@ class Operands:
             if all(map(_reads_a_state, rounds)):
                 return self._state(rounds)
             forms |= {u[0]: "state" for u, r in zip(uses, rounds, strict=True) if _reads_a_state(r)}
-        if len(set(forms.values())) == 1 and depth is None:
+        elif len(set(forms.values())) == 1:
             if not isinstance(lead, Value):
                 return lead
             if lead not in self.values:
                 return self._lazy([(path, leaf.step) for path, leaf in uses], place)
             if self._growing.can_read(self.values[lead], place):
                 return self.values[lead]
+        return self._of_several(uses, place, forms)
+
+    def _of_several(self, uses: Uses, place: Place, forms: Mapping[Path, Any]) -> Any:
+        """For paths that differ here, or that read what lies in a block which is closed."""
+        growing = self._growing
         steps = [form.step for form in forms.values() if isinstance(form, Value) and form.step]
-        owners = filter(None, (self._growing.hiding(step.scope, place) for step in steps))
-        if owner := max(owners, key=self._time_of, default=None):
-            if isinstance(owner, Branch):
-                return self._result(owner, uses)
+        owners = filter(None, (growing.hiding(step.scope, place) for step in steps))
+        owner = max(owners, key=self._time_of, default=None)
+        if isinstance(owner, Branch):
+            return self._result(owner, uses)
+        if isinstance(owner, Loop):
             return self._last(owner, uses)
-        if any(self._growing.times[step] > place.time for step in steps):
-            raise self._too_early(self._growing.owners.get(place.block))
-        if (number := self._counted(uses, place)) is not None:
-            return number
-        return self._choice(uses, place, forms)
+        if any(growing.times[step] > place.time for step in steps):
+            raise self._too_early(growing.owners.get(place.block))
+        number = self._counted(uses, place)
+        return self._choice(uses, place, forms) if number is None else number
 
     def _form_of(self, leaf: Any) -> Any:
         """Leaves of one form need no choice between them."""

@@ -7,8 +7,8 @@ follows from the sizes' very form, as `time > 0` does.
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,8 @@ class Unpredictable(Exception):
     """The number follows from a tensor's values, or from a size that too few runs have."""
 
 
-def sizes_to_try(low: int, high: int) -> Array:
+@cache
+def _sizes_to_try(low: int, high: int) -> Array:
     powers = 2 ** np.arange(LARGEST_POWER + 1)
     declared = np.linspace(low, high, min(high - low + 1, MOST_OF_A_RANGE)).round()
     return np.unique(
@@ -115,23 +116,12 @@ def _through(points: dict[int, int], sizes: Array) -> Array:
     return np.interp(sizes, xs, ys) + slope * beyond
 
 
-def cut_values(trace: Trace) -> set[Value]:
-    """All that follows from a slice such as `table[:time]` or `x[:, :512]`. Its size grows with the
-    input's only up to a bound, and no run may have reached that."""
-    found: set[Value] = set()
-    for step in trace.program.root.steps():
-        if _cuts_at_a_bound(step) or not found.isdisjoint(step.operands):
-            found.update(step.outputs)
-    return found
-
-
-def _cuts_at_a_bound(step: Step) -> bool:
-    if step.op is not Op.INDEX:
-        return False
-    indices = (each for each in step.arguments["indices"] if each is not None)
-    return any(
-        isinstance(index, slice)
-        and bool(getattr(index.stop, "free", False)) != (axis in step.arguments["x"].free)
-        and (getattr(index.stop, "number", index.stop) or 0) > 1
-        for axis, index in enumerate(indices)
-    )
+def predictions_for(
+    anchor: Trace, traces: Sequence[Trace], ranges: Mapping[str, tuple[int, int]]
+) -> list[Prediction]:
+    """One along each axis that varies."""
+    return [
+        Prediction(anchor, axis, _sizes_to_try(*ends), traces)
+        for axis, ends in ranges.items()
+        if any(other.shape[axis] != anchor.shape[axis] for other in traces)
+    ]

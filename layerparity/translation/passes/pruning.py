@@ -16,8 +16,7 @@ def prune(classes: Sequence[Class], kept: Collection[str]) -> None:
     """In place. The last class is the model's, and `kept` are those of its arguments that stay."""
     trees = {each.name: {n: parsed(code) for n, code in each.members.items()} for each in classes}
     for made in reversed(classes):
-        nodes = (node for own in trees.values() for tree in own.values() for node in ast.walk(tree))
-        calls = [n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func) == made.name]
+        calls = _calls_of(made.name, [tree for own in trees.values() for tree in own.values()])
         if made is classes[-1]:
             plain = {
                 n: without_marks(each[0]) for n, each in made.arguments.items() if n not in kept
@@ -31,6 +30,11 @@ def prune(classes: Sequence[Class], kept: Collection[str]) -> None:
         own |= {name: _folded(substituted(tree, plain)) for name, tree in own.items()}
     for made in classes:
         made.members = {name: ast.unparse(tree) for name, tree in trees[made.name].items()}
+
+
+def _calls_of(name: str, trees: list[ast.expr]) -> list[ast.Call]:
+    calls = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [call for call in calls if ast.unparse(call.func) == name]
 
 
 def _always_the_same(calls: list[ast.Call]) -> dict[str, ast.expr]:

@@ -143,6 +143,11 @@ class Catalog:
         if step.op is Op.MULTI_HEAD_ATTENTION:
             parts = [made.argument_sources.get(name) for name in ("embed_dim", "num_heads")]
             made.argument_sources["head_size"] = "({}) // ({})".format(*parts) if all(parts) else ""
+        self._read_weights(made)
+        for stored in (each for each in leaves_in(step.arguments) if isinstance(each, Stored)):
+            self._read_stored(stored)
+
+    def _read_weights(self, made: Module) -> None:
         units = _units_of(self.originals[made])
         slots = [slot for unit in units for slot in unit.slots]
         made.units = [unit.read() for unit in units]
@@ -155,8 +160,6 @@ class Catalog:
         made.starts = {
             role: each for role, each in reversed(starts.items()) if each and each != UNKNOWN_START
         }
-        for stored in (each for each in leaves_in(step.arguments) if isinstance(each, Stored)):
-            self._read_stored(stored)
 
     def _read_stored(self, stored: Stored) -> None:
         if isinstance(tensor := self._tensors[id(stored.array)], nn.Parameter):

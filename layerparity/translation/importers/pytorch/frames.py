@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from parity_core import source_lines
-from parity_core.source_lines import is_users
+from parity_core.source_lines import is_users, is_users_file
 
 # torch's own composite layers are translated as the user's are.
 _LAYERS = str(Path(torch.nn.modules.__file__).parent)
+_POSITIONS: dict[tuple[str, int, bytes], list[int]] = {}
 
 
 def running_frames(outside: FrameType | None) -> list[FrameType]:
@@ -22,10 +23,13 @@ def running_frames(outside: FrameType | None) -> list[FrameType]:
     return source_lines.running_frames(_is_model_code, until=outside)
 
 
-@lru_cache(maxsize=4096)
 def _is_model_code(code: CodeType) -> bool:
-    file = code.co_filename
-    return is_users(code) or (file.startswith(_LAYERS) and Path(file).name != "module.py")
+    return _is_a_models_file(code.co_filename)  # Hashing the code itself would be slow.
+
+
+@lru_cache(maxsize=4096)
+def _is_a_models_file(file: str) -> bool:
+    return is_users_file(file) or (file.startswith(_LAYERS) and Path(file).name != "module.py")
 
 
 def line_of(frames: list[FrameType]) -> str:
@@ -34,15 +38,16 @@ def line_of(frames: list[FrameType]) -> str:
 
 
 def calls_of(frames: list[FrameType]) -> tuple[Any, ...]:
-    """Where each frame stands, to the column."""
-    return tuple(_positions_of(f.f_code.co_filename, f.f_code)[f.f_lasti // 2] for f in frames)
+    """Where each frame stands, to the column. Which instruction makes a call may change as Python
+    speeds it up, but its columns do not."""
+    return tuple(_positions_of(frame.f_code)[frame.f_lasti // 2] for frame in frames)
 
 
-@lru_cache(maxsize=4096)
-def _positions_of(file: str, code: CodeType) -> list[int]:
-    """One for each instruction. Which one makes a call may change as Python speeds it up, but its
-    columns do not. The code of two files may be equal."""
-    return [hash((file, position)) for position in code.co_positions()]
+def _positions_of(code: CodeType) -> list[int]:
+    """One for each instruction."""
+    if (key := (code.co_filename, code.co_firstlineno, code.co_linetable)) not in _POSITIONS:
+        _POSITIONS[key] = [hash((code.co_filename, each)) for each in code.co_positions()]
+    return _POSITIONS[key]
 
 
 def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any
 from layerparity.translation.decisions.exploring import Explorer
 from layerparity.translation.decisions.inlining import inline
 from layerparity.translation.decisions.merging import merged
+from layerparity.translation.decisions.needless import needless_decisions
 from layerparity.translation.decisions.traces import (
     Trace,
     mark_free_sizes,
@@ -72,7 +73,7 @@ class Runs:
             describe_calls(trace.program, self.ruled)
             self.catalog.tested_attributes |= trace.tested_attributes()
         share_settings_of_training(self.traces)
-        mark_live(self.traces, self.explorer.needless_decisions())
+        mark_live(self.traces, needless_decisions(self.traces, self.space.ranges))
         bare = bare_subclasses(self.traces)
         for trace in self.traces:
             inline(trace.program, bare)

@@ -32,7 +32,7 @@ def _obstacles_in_a_round(runs: Runs) -> dict[Any, Problem]:
         or _calls_with_no_rule(runs)
         or runs.changing_state(training=True)
         or _unmergeable(runs)
-        or dict(zip([runs.model], runs.frozen(), strict=False))
+        or _frozen(runs)
     )
 
 
@@ -66,6 +66,11 @@ def _calls_with_no_rule(runs: Runs) -> dict[Any, Problem]:
         for site, problem in runs.foreign_calls(training=True).items()
         if site not in in_inference
     }
+
+
+def _frozen(runs: Runs) -> dict[Any, Problem]:
+    problems = runs.frozen()
+    return {runs.model: problems[0]} if problems else {}
 
 
 def _unmergeable(runs: Runs) -> dict[Any, Problem]:
