@@ -11,6 +11,7 @@ from layerparity.translation.ir.program import Module, TranslationError
 from layerparity.translation.ir.refusing import refusal
 from layerparity.translation.true_arguments import true_arguments
 from layerparity.translation.writers.keras.port import Port, model_of
+from parity_core.backends.tensorflow_keras.building import built_in_one_trace
 from parity_core.errors import model_error
 from parity_core.space import Space
 
@@ -36,7 +37,8 @@ class Draft:
     def _built(self) -> Any:
         try:
             model = model_of(self.source, self.tables)
-            model.build_from_config()
+            with built_in_one_trace():
+                model.build_from_config()
         except Exception as error:  # Keras has its own kinds.
             raise TranslationError(
                 f"Keras cannot run the translation ({model_error(error)}). Unless a rule of your "

@@ -140,8 +140,7 @@ def write_checked(
         stage_progress() as stage,
     ):
         stage("translating the model")
-        with built_in_one_trace():
-            draft = Draft(module, space, named, training=training)
+        draft = Draft(module, space, named, training=training)
         stage("writing the port and loading it")
         _write(draft, draft_folder)
         outside, held = list(draft.importer.outside), dict(draft.importer.held)
@@ -163,7 +162,8 @@ def write_checked(
 
 def _write(draft: Draft, folder: Path) -> None:
     (folder / SOURCE).write_text(formatted(draft.source), encoding="utf-8")
-    if tables := getattr(draft, "tables", {}):
+    tables: Mapping[str, Any] = draft.tables
+    if tables:
         np.savez(folder / TABLES, **tables)
     with zipfile.ZipFile(archive_of(draft.model)) as archive:
         archive.extract(WEIGHTS, folder)

@@ -198,7 +198,10 @@ class Verification:
             yield "Training was not checked, so the port raises when it trains."
             return
         paths = {each: path for path, each in self.module.named_modules()}
+        first_of_each: dict[str, Any] = {}
         for each, why in self.held.items():
+            first_of_each.setdefault(why, each)
+        for why, each in first_of_each.items():
             yield f"The port raises when it trains, since {paths.get(each) or 'the model'} {why}."
         if self.held:
             yield (

@@ -117,8 +117,8 @@ def test_hypothesis_asks_which_modules_are_local():
 
 def test_torch_can_be_told_that_it_is_exporting():
     with as_if_exporting():
-        assert torch.compiler.is_compiling()
-    assert not torch.compiler.is_compiling()
+        assert torch.compiler.is_compiling() and torch.compiler.is_exporting()
+    assert not (torch.compiler.is_compiling() or torch.compiler.is_exporting())
 
 
 def test_einops_can_be_kept_from_its_cache():

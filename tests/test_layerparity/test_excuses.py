@@ -97,6 +97,17 @@ def test_the_sums_of_a_backward_pass_are_no_fault(factor):
     assert report.ok == (factor == 1), str(report)
 
 
+@pytest.mark.parametrize("leak", [0, 1e-6])
+def test_a_kernels_rounding_where_the_reference_gives_exact_zeros(leak):
+    cancelling = np.float32([[3, 7, 11, 13, 5, -39]] * 4).T
+
+    def port(x):
+        return x, tf.tile(x, [1, 6]) @ cancelling + leak * x
+
+    report = check(lambda x: (x, x.new_zeros(len(x), 4)), port, Input(batch=(2, 9), features=1))
+    assert report.ok == (not leak), str(report)
+
+
 @pytest.mark.parametrize("factor", [1.0, 1.08])
 def test_values_on_either_side_of_many_kinks(factor):
     """Some lie within rounding of zero, even a small step away."""

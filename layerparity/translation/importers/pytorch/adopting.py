@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from layerparity.translation.decisions.traces import Trace
-from layerparity.translation.importers.pytorch.calls import networks
+from layerparity.translation.importers.pytorch.calls import networks, windows
 from layerparity.translation.importers.pytorch.calls.table import Call, NotDescribed
 from layerparity.translation.ir.program import Module, Scope, Step
 from parity_core.backends.pytorch.layers import kept_share
@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, tuple[Any, Callable[..., Call]]] = {
     "batch_norm": (_BatchNorm, _batch_norm),
     "group_norm": (nn.GroupNorm, networks.group_norm),
     "layer_norm": (nn.LayerNorm, networks.layer_norm),
-    **{f"conv{rank}d": (getattr(nn, f"Conv{rank}d"), networks.conv) for rank in (1, 2, 3)},
+    **{f"conv{rank}d": (getattr(nn, f"Conv{rank}d"), windows.conv) for rank in (1, 2, 3)},
 }
 
 

@@ -13,6 +13,7 @@ from layerparity.translation.importers.pytorch.expansions import EXPANSIONS
 from layerparity.translation.importers.pytorch.spectra import OF_COMPLEX, TO_COMPLEX, Parts
 from layerparity.translation.ir.program import leaves_in, mapped
 from parity_core.backends.pytorch.signatures import name_of
+from parity_core.undoing import attribute_set
 
 
 class Expander:
@@ -26,6 +27,7 @@ class Expander:
     ) -> None:
         self._tracing, self._overwrite, self._kept = tracing, overwrite, kept
         self._parts = WeakTensorKeyDictionary()
+        self.is_running = False
 
     def __call__(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """The call's result, or `NotImplemented` if it has to be a step itself."""
@@ -41,7 +43,7 @@ class Expander:
         if not expansion or name in self._kept or not takes(expansion, args, kwargs):
             return NotImplemented
         given = mapped(self._in_parts, tuple(args)) if is_complex else args
-        with self._tracing:
+        with self._tracing, attribute_set(self, "is_running", True):
             result = expansion(*given, **kwargs)
         if is_in_place and isinstance(result, Tensor):
             return self._overwrite(args[0], result)

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from layerparity.translation.importers.pytorch.calls import networks
+from layerparity.translation.importers.pytorch.calls import networks, windows
 from layerparity.translation.importers.pytorch.calls.table import (
     Call,
     NotDescribed,
@@ -54,28 +54,28 @@ def _embedding(m: Any, input: Tensor) -> Call:
 
 def _conv(m: Any, input: Tensor) -> Call:
     settings = m.stride, m.padding, m.dilation, m.groups, m.padding_mode
-    return networks.conv(None, input, m.weight, m.bias, *settings)
+    return windows.conv(None, input, m.weight, m.bias, *settings)
 
 
 def _conv_transpose(m: Any, input: Tensor, output_size: Any = None) -> Call:
     if output_size:
         raise NotDescribed
     settings = m.stride, m.padding, m.output_padding, m.groups, m.dilation
-    return networks.conv_transpose(None, input, m.weight, m.bias, *settings)
+    return windows.conv_transpose(None, input, m.weight, m.bias, *settings)
 
 
 def _max_pool(rank: int, m: Any, input: Tensor) -> Call:
     if m.return_indices:
         raise NotDescribed
     window = rank, input, m.kernel_size, m.stride, m.padding
-    return networks.pool(Op.MAX_POOL, *window, dilation=m.dilation, ceil_mode=m.ceil_mode)
+    return windows.pool(Op.MAX_POOL, *window, dilation=m.dilation, ceil_mode=m.ceil_mode)
 
 
 def _avg_pool(rank: int, m: Any, input: Tensor) -> Call:
     if rank > 1 and m.divisor_override:
         raise NotDescribed
     window = rank, input, m.kernel_size, m.stride, m.padding
-    return networks.pool(
+    return windows.pool(
         Op.AVG_POOL, *window, ceil_mode=m.ceil_mode, counts_padding=m.count_include_pad
     )
 

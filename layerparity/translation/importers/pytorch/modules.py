@@ -75,13 +75,13 @@ class Run:
         for name, tensor in given:
             value = Value(FRAMEWORK.dtype_name(tensor), tuple(tensor.shape), follows_inputs=True)
             value.has_gradient, root.arguments[value] = tensor.is_floating_point(), name
-            tracer.memory.bind(tensor, value)
+            tracer.values.bind(tensor, value)
         with self._watching():
             output = self.model(*args, **kwargs)
             with tracer.busy():
                 self.program.output = tracer.described(_as_containers(output))
         for name, tensor in given:
-            self._require_unchanged(name, tracer.memory[tensor])
+            self._require_unchanged(name, tracer.values[tensor])
         return self.program
 
     def _require_unchanged(self, name: str, value: Value) -> None:
@@ -193,7 +193,7 @@ class Run:
             made = tensors_in((output[0].padded, output[1]) if packed else output)
             self.tracer.made(step, list(made), is_trained)
             if any(output is each for each in args):
-                self.tracer.memory.note_write(output)
+                self.tracer.values.note_write(output)
         return output
 
     def _module_of(self, scope: Scope) -> Any:

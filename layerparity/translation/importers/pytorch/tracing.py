@@ -21,7 +21,7 @@ from layerparity.translation.importers.pytorch.numbers import (
     holds,
     plain,
 )
-from layerparity.translation.importers.pytorch.views import Memory
+from layerparity.translation.importers.pytorch.views import TensorValues
 from layerparity.translation.ir.program import (
     Problem,
     Program,
@@ -87,7 +87,7 @@ class Tracer(TorchFunctionMode):
         # What has become plain numbers. That is a problem if it turns out to follow a size.
         self.escapes: dict[Value, Problem] = {}
         self.is_busy = False
-        self.memory = Memory(stored, self._emitted)
+        self.values = TensorValues(stored, self._emitted)
         # The numbers that follow from a tensor, and not from a module's attributes alone.
         self.of_tensors: set[Value] = set()
         self._adopted, self._draws, self._drawn = adopted, draws, 0
@@ -134,7 +134,7 @@ class Tracer(TorchFunctionMode):
                 return None
             if not isinstance(leaf, Tensor | Followed):
                 return leaf.item() if hasattr(leaf, "item") and not leaf.shape else plain(leaf)
-            value = leaf.value if isinstance(leaf, Followed) else self.memory[leaf]
+            value = leaf.value if isinstance(leaf, Followed) else self.values[leaf]
             known = value.names.setdefault(self.scope, [])
             known += [name for name in names.get(id(leaf), ()) if name not in known]
             return value
@@ -167,7 +167,7 @@ class Tracer(TorchFunctionMode):
             value.has_gradient &= torch.is_grad_enabled() and step.spelling != "detach"
             if not (value.follows_inputs or value.has_gradient) and tensor.numel() <= LARGEST_TABLE:
                 value.array = FRAMEWORK.to_numpy(tensor)
-            self.memory.bind(tensor, value)
+            self.values.bind(tensor, value)
 
     def number(self, step: Step, number: Any) -> Any:
         value = _result(step, "int64" if isinstance(number, int) else "float32", None)
@@ -222,7 +222,8 @@ class Tracer(TorchFunctionMode):
         return found
 
     def escaped(self, number: Followed) -> None:
-        if not self.is_busy:
+        """An expansion is known code, and makes plain numbers only of sizes that are fixed."""
+        if not (self.is_busy or self._expander.is_running):
             self._note_escape(number.value)
 
     def _note_escape(self, value: Value) -> None:
@@ -240,7 +241,7 @@ class Tracer(TorchFunctionMode):
 
     def _call(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         given = list(tensors_in([args, [*kwargs.values()]]))
-        if name == "setitem" and self.memory.is_written_back(*args):
+        if name == "setitem" and self.values.is_written_back(*args):
             return None
         versions = list(map(version_of, given))
         with torch.no_grad():
@@ -253,7 +254,7 @@ class Tracer(TorchFunctionMode):
             for tensor, version in zip(given, versions, strict=True)
         )
         if name == "contiguous" and not is_idle:  # Whether it copies may depend on a size.
-            self.memory.bind(result, self.described(given[0]))
+            self.values.bind(result, self.described(given[0]))
         elif made and not is_idle:
             self._write_down(name, (tuple(args), kwargs), given, made)
         return result
@@ -263,9 +264,9 @@ class Tracer(TorchFunctionMode):
         self.made(step, made)
         if any(tensor is each for tensor in made for each in given):
             step.outputs[0].names[self.scope] = [*step.operands[0].names[self.scope]]
-            self.memory.note_write(made[0])
+            self.values.note_write(made[0])
         else:
-            self.memory.note_views(step, given, made)
+            self.values.note_views(step, given, made)
         if "empty" in name:  # It is made only to be filled, and need not be written for its sizes.
             sizes = [each for each in leaves_in(call[0]) if isinstance(each, int)]
             if name == "empty_like":
@@ -288,8 +289,8 @@ class Tracer(TorchFunctionMode):
         with self:
             result = result.to(tensor.dtype)
         with self.busy(), torch.no_grad():
-            self.memory.bind(tensor.copy_(result), self.memory[result])
-            self.memory.note_write(tensor)
+            self.values.bind(tensor.copy_(result), self.values[result])
+            self.values.note_write(tensor)
         return tensor
 
     def _sizes_of(self, name: str, tensor: Tensor, axis: Any = None) -> Any:
@@ -301,7 +302,7 @@ class Tracer(TorchFunctionMode):
         return sizes.numel() if name in ("numel", "nelement") else sizes
 
     def _size(self, tensor: Tensor, axis: int) -> Any:
-        if tensor not in self.memory:  # A weight is not claimed just for its size.
+        if tensor not in self.values:  # A weight is not claimed just for its size.
             return tensor.shape[axis]
         key = (self.scope, self.described(tensor), axis)
         if key not in self._sizes:
@@ -315,7 +316,7 @@ class Tracer(TorchFunctionMode):
         """Values leave torch. One number can be followed, and a random one may steer a branch."""
         if function is Tensor.item and not isinstance(result, bool | complex):
             return self.number(self.add_call("item", self.described((given[0],)), {}), result)
-        values = [self.memory[tensor] for tensor in given if tensor in self.memory]
+        values = [self.values[tensor] for tensor in given if tensor in self.values]
         if frames.only_checks(frames.running_frames(self.entry)):
             return result
         if any(value.follows_inputs for value in values):

@@ -31,7 +31,7 @@ class _View:
     index: int
 
 
-class Memory:
+class TensorValues:
     """`stored` gives the value of a tensor that no step has made."""
 
     def __init__(self, stored: Callable[[Tensor], Value], emit: Emit) -> None:

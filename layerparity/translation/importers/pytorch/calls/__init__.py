@@ -14,6 +14,7 @@ from layerparity.translation.importers.pytorch.calls import (  # noqa: F401
     making,
     networks,
     shapes,
+    windows,
 )
 from layerparity.translation.importers.pytorch.calls.table import READERS, Call, NotDescribed, Site
 from layerparity.translation.ir.building import Builder

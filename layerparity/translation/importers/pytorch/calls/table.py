@@ -29,6 +29,8 @@ class Site:
     build: Builder
 
 
+# Some readers need no site, and also serve a stock layer's call, which has none.
+NoSite = Site | None
 # (site, torch's arguments) -> a call, or one for each result.
 Reader = Callable[..., Any]
 Function = TypeVar("Function", bound=Reader)
