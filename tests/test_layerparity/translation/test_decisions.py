@@ -102,6 +102,7 @@ WRITTEN = {
     "one size": lambda x, own: own.dense(x) if x.size(1) == 19 else own.dense(x) + 1,
     "a number": lambda x, _: x * (2.0 if x.size(1) > 10 else 3.0),
     "an inner size": lambda x, _: x.exp() if x[:, ::3].size(1) == 7 else x,
+    "a set of sizes": lambda x, _: x.exp() if x.size(1) in {13, 19, 22} else x,
     "a flag passed down": lambda x, own: own.flagged(x, x.size(1) > 10),
     "a squeeze": lambda x, _: x.squeeze(0).sum(0).sum(),
     "a width that changes its sign": lambda x, _: F.pad(x, (0, 0, 0, 10 - x.size(1))),
@@ -150,12 +151,14 @@ def test_gradients_pass_through_a_loop_in_a_graph():
     np.testing.assert_allclose(tape.gradient(y, given), tensor.grad, atol=1e-6)
 
 
+GAINS = {100: 2.0, 200: 3.0}
 # Each with a length that it holds for, and one that it does not.
 GUARDED = {
     "above": (lambda x, _: -x if x.size(1) > 500 else x, 500, 501),
     "just above": (lambda x, _: -x if x.size(1) > 26 else x, 26, 27),
     "below": (lambda x, _: -x if x.size(1) == 1 else x, 40, 1),
     "one size beyond": (lambda x, _: -x if x.size(1) == 197 else x, 198, 197),
+    "a key": (lambda x, _: x * GAINS.get(x.size(1), 1.0), 101, 200),
     "a count": (lambda x, _: x.split(30_000, 1)[0].exp(), 200, 30_001),
     "a list's length": (lambda x, _: torch.cat([x] * (1 + x.size(1) // 100), 1), 99, 100),
     "a count of values": (lambda x, _: -x if x.shape.numel() > 2000 else x, 250, 251),

@@ -3,10 +3,11 @@
 import builtins
 import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any, Protocol
 
 import torch
@@ -33,6 +34,7 @@ class Listener(Protocol):
     def computed(self, symbol: str, operands: tuple[Any, ...], result: Any) -> Any: ...
     def compared(self, symbol: str, left: Any, right: Any) -> bool: ...
     def escaped(self, number: "Followed") -> None: ...
+    def looked_up(self, number: "Followed", frame: FrameType) -> None: ...
     def positions(self, start: Any, stop: Any, step: Any) -> Sequence[int]: ...
 
 
@@ -81,7 +83,9 @@ class Followed:
 
 
 class _Int(Followed, int):
-    __hash__ = int.__hash__
+    def __hash__(self) -> int:
+        self.listener.looked_up(self, sys._getframe(1))
+        return int.__hash__(self)
 
 
 class _Float(Followed, float):

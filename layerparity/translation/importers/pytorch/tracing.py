@@ -14,6 +14,7 @@ from layerparity.translation.decisions.traces import FROZEN, HIDDEN
 from layerparity.translation.importers.pytorch import frames
 from layerparity.translation.importers.pytorch.expanding import Expander, takes
 from layerparity.translation.importers.pytorch.hidden_decisions import HIDDEN_DECISIONS
+from layerparity.translation.importers.pytorch.lookups import keys_in_sight
 from layerparity.translation.importers.pytorch.numbers import (
     Followed,
     FollowedShape,
@@ -36,6 +37,7 @@ from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import version_of
 from parity_core.backends.pytorch.signatures import name_of, tensors_in
 from parity_core.operations import Effect, effect_of
+from parity_core.source_lines import is_users
 from parity_core.vocabulary import Op, spellings_of
 
 DROPOUTS = spellings_of([Op.DROPOUT, Op.CHANNEL_DROPOUT])
@@ -220,6 +222,13 @@ class Tracer(TorchFunctionMode):
             each = each if is_by_one else each * step
             found.append(each if is_from_zero else each + start)
         return found
+
+    def looked_up(self, number: Followed, frame: FrameType) -> None:
+        """A lookup counts as a comparison with each key, up to the one that it finds."""
+        if not self.is_busy and is_users(frame.f_code):
+            for key in keys_in_sight(frame):
+                if self.compared("==", number, key):
+                    return
 
     def escaped(self, number: Followed) -> None:
         """An expansion is known code, and makes plain numbers only of sizes that are fixed."""
