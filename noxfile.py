@@ -12,7 +12,8 @@ import nox
 
 ROOT = Path(__file__).parent
 SHARED = ROOT / ".venv"
-PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4")
+# With work stealing, neighbouring tests stay in one process, and share what it has warmed up.
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 # transformers 4 brings an older hub client, which lacks the plugin that the shared one announces.
 OLDER_PYTEST = ("python", "-m", "pytest", "--disable-plugin-autoload")
 TOOLKITS = ("espnet==202611", "nemo-toolkit==3.0.0", "speechbrain==1.1.2", "tensorflowasr==3.1.1")
@@ -30,6 +31,8 @@ def folder_of(venv: Path, kind: str) -> Path:
 def run(session: nox.Session, program: str, *arguments: str | Path, venv: Path = SHARED) -> None:
     if venv == SHARED:
         prepare_shared(session)
+    # The frameworks are installed uncompiled, so what an import compiles must be kept.
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""
     session.run(str(folder_of(venv, "scripts") / program), *map(str, arguments), external=True)
 
 
@@ -38,7 +41,9 @@ def prepare_shared(session: nox.Session) -> None:
         _prepared.add(SHARED)
         if not SHARED.exists():
             session.run(sys.executable, "-m", "venv", str(SHARED), external=True)
-        run(session, "pip", "install", "-q", "-c", ROOT / "constraints.txt", "-e", f"{ROOT}[dev]")
+        # Most of the frameworks' files are never imported, and need not be compiled.
+        install = ("pip", "install", "-q", "--no-compile", "-c", ROOT / "constraints.txt")
+        run(session, *install, "-e", f"{ROOT}[dev]")
 
 
 def layered(session: nox.Session, venv: Path) -> Path:
@@ -72,7 +77,8 @@ def tests(session: nox.Session) -> None:
 @session_in_shared
 def check(session: nox.Session) -> None:
     """Run `layerparity check` on every preset."""
-    run(session, "layerparity", "check", *(session.posargs or ["--seed=0"]))
+    options = session.posargs or ["--seed=0", "--runtime=float16,bfloat16"]
+    run(session, "layerparity", "check", *options)
 
 
 @session_in_shared
@@ -95,15 +101,13 @@ def package(session: nox.Session) -> None:
 
 @session_in_shared
 def thorough(session: nox.Session) -> None:
-    """Run the properties on many examples, from a fresh seed."""
-    options = ("--examples=300", f"--seed={secrets.randbelow(10**6)}")
-    run(
-        session,
-        *PYTEST,
+    """Run the properties on many examples from a fresh seed, and every kind of side in full."""
+    tests = (
         "tests/test_layerparity/twins/test_properties.py",
-        *options,
-        *session.posargs,
+        "tests/conformance/test_resolution.py",
     )
+    options = ("--examples=300", f"--seed={secrets.randbelow(10**6)}", "-m", "")
+    run(session, *PYTEST, *tests, *options, *session.posargs)
 
 
 @session_in_shared

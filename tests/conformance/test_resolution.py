@@ -172,12 +172,20 @@ SIDES = {
     ),
     "recording": (recorded, ["inference"], FLOATS),
 }
-CROSSED = [
-    (name, mode, precision)
-    for name, (_, modes, precisions) in SIDES.items()
-    for mode in modes
-    for precision in precisions
-]
+
+
+def crossed(turn):
+    """Where a side has both half precisions, they take turns at being left to the thorough run."""
+    for place, (name, (_, modes, precisions)) in enumerate(SIDES.items()):
+        for count, mode in enumerate(modes):
+            spared = HALVES[(turn + place + count) % 2] if precisions == FLOATS else None
+            for precision in precisions:
+                marks = [pytest.mark.thorough] if precision == spared else []
+                yield pytest.param(name, mode, precision, marks=marks)
+
+
+AS_PORTS = list(crossed(turn=0))
+AS_REFERENCES = [case for case in crossed(turn=1) if "inference" in case.values]
 
 
 def assert_it_resolves(checked, build, precision, tmp_path):
@@ -192,18 +200,16 @@ def assert_it_resolves(checked, build, precision, tmp_path):
     assert report.verdict == "different", str(report)
 
 
-@pytest.mark.parametrize(("name", "mode", "precision"), CROSSED)
+@pytest.mark.parametrize(("name", "mode", "precision"), AS_PORTS)
 def test_as_the_port(name, mode, precision, tmp_path):
     checked = partial(check, in_torch(), examples=0, **MODES[mode])
     assert_it_resolves(lambda side: checked(side, FRAMES), SIDES[name][0], precision, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("name", "precision"), [(name, each) for name, mode, each in CROSSED if mode == "inference"]
-)
-def test_as_the_reference(name, precision, tmp_path):
+@pytest.mark.parametrize(("name", "mode", "precision"), AS_REFERENCES)
+def test_as_the_reference(name, mode, precision, tmp_path):
     assert_it_resolves(
-        lambda side: check(side, in_torch(), FRAMES, examples=0),
+        lambda side: check(side, in_torch(), FRAMES, examples=0, **MODES[mode]),
         SIDES[name][0],
         precision,
         tmp_path,

@@ -27,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 SAMPLES_OF_EACH = 6
 # The samples reach 9, and sums have tens of terms. A wrong rule is off by far more.
 CLOSE = {"rtol": 1e-3, "atol": 1e-3}
+DRAWING = ("bernoulli", "normal", "rand_like", "randn_like", "uniform")
 # `translate` finds these out by its own check, and writes nothing.
 KNOWN_GAPS = {
     "cdist": "Keras's norm cannot take an empty axis",
@@ -41,7 +42,8 @@ KNOWN_GAPS = {
 
 def is_translated(info):
     name = info.name.rpartition(".")[2].strip("_")
-    if "dropout" in name or "empty" in name or name == "item" or "sparse" in info.name:
+    is_random = any(word in info.name for word in ("dropout", "empty")) or info.name in DRAWING
+    if is_random or name == "item" or "sparse" in info.name:
         return False  # Its result is random, no tensor, or of a sparse one.
     is_known = name in READERS or name in EXPANSIONS or op_of(name) in READERS
     return is_known and torch.float32 in info.supported_dtypes("cpu")
@@ -105,7 +107,7 @@ def require_agreement(info, module, port, arrays):
         np.testing.assert_allclose(tf.convert_to_tensor(a), b, **CLOSE, err_msg="gradient")
 
 
-@pytest.mark.parametrize("info", filter(is_translated, op_db), ids=lambda info: info.full_name)
+@pytest.mark.parametrize("info", [*filter(is_translated, op_db)], ids=lambda info: info.full_name)
 def test_what_is_written_agrees_with_torch(info, request):
     if info.full_name in KNOWN_GAPS:
         request.applymarker(pytest.mark.xfail(reason=KNOWN_GAPS[info.full_name], strict=True))

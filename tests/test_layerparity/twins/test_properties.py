@@ -38,7 +38,11 @@ OWN_SPECS = [
 ]
 
 
-@pytest.mark.parametrize("subject", [*PRESETS, *OWN_SPECS], ids=lambda s: getattr(s, "name", s))
+# `nox -s check` runs the same properties on every preset.
+SUBJECTS = [*(pytest.param(name, marks=pytest.mark.thorough) for name in PRESETS), *OWN_SPECS]
+
+
+@pytest.mark.parametrize("subject", SUBJECTS, ids=lambda s: getattr(s, "name", s))
 def test_every_property_holds(subject, request):
     examples, seed = (request.config.getoption(name) for name in ("examples", "seed"))
     report = check_twins(subject, examples=examples, seed=seed, runtimes=["float16", "bfloat16"])

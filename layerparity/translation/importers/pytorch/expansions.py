@@ -123,7 +123,9 @@ def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     return x.scatter_add(dim, places.expand_as(source), source)
 
 
-def _index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+def _index_copy(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Any:
+    if not (x.ndim and source.ndim):
+        return NotImplemented
     places = index[(..., *[None] * (x.ndim - 1 - dim % x.ndim))]
     return x.scatter(dim, places.expand_as(source), source)
 
