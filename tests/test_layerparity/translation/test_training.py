@@ -39,7 +39,18 @@ class NormAct(nn.BatchNorm1d):
         return super().forward(x).relu()
 
 
+class KeepsATable(nn.Linear):
+    @torch.no_grad()
+    def train(self, mode=True):
+        self.table = None if mode else self.bias.exp()
+        return super().train(mode)
+
+    def forward(self, x):
+        return super().forward(x) + (self.bias.exp() if self.training else self.table)
+
+
 WRITTEN = {
+    "a table for inference": lambda: Function(lambda x, own: own.part(x), part=KeepsATable(8, 8)),
     "only in inference": lambda: Function(lambda x, own: x if own.training else x.softmax(-1)),
     "stochastic depth": lambda: Function(stochastic_depth),
     "noise": lambda: Function(noise_and_dropout),
@@ -60,6 +71,16 @@ def test_both_modes_are_written(name):
     print(draft.source)
     for training in (False, True):
         assert_parity(module, draft.model, samples=[normal(3, 4, 8)], training=training)
+
+
+def test_a_table_that_eval_computes_follows_the_weights():
+    module = WRITTEN["a table for inference"]()
+    port = drafted(module, FRAMES).model
+    for weight in port.weights:
+        weight.assign(weight * 2)
+    for weight in module.parameters():
+        weight.data *= 2
+    assert_parity(module.eval(), port, samples=[normal(3, 4, 8)])
 
 
 def test_noise_is_drawn_anew_and_at_its_rate():

@@ -41,6 +41,7 @@ from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.exporting import as_if_exporting, has_hooks
 from parity_core.backends.pytorch.modes import each_module_call, gradients_set, in_mode
 from parity_core.backends.pytorch.signatures import tensors_in
+from parity_core.backends.pytorch.training import switches_itself
 from parity_core.space import Space
 from parity_core.undoing import attribute_set, undone_by
 from parity_core.vocabulary import Op
@@ -116,6 +117,8 @@ class Run:
             undo.callback(tracer.running.pop)
             undo.callback(self._note_chance)
             try:
+                if not self.training:
+                    _remake_kept_tensors(module)
                 output = proceed(*args, **kwargs)
             except Exception:
                 self.raising = self.raising or module
@@ -263,6 +266,14 @@ def in_mode_and_restored(model: Any, training: bool, held: Collection[Any]) -> I
             undo.enter_context(attribute_set(module, "training", False))
         undo.enter_context(generators_kept())
         yield
+
+
+def _remake_kept_tensors(module: Any) -> None:
+    """Its own `eval()` may compute a table from its weights. The port computes that in each call,
+    so that it is never stale."""
+    if switches_itself(module) and any(isinstance(x, Tensor) for x in vars(module).values()):
+        with attribute_set(module, "children", tuple):  # Each of those has a turn of its own.
+            module.train(False)
 
 
 def split_arguments(model: Any, space: Space, arrays: Arrays) -> tuple[list[Any], dict[str, Any]]:
