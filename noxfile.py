@@ -77,7 +77,7 @@ def tests(session: nox.Session) -> None:
 @session_in_shared
 def check(session: nox.Session) -> None:
     """Run `layerparity check` on every preset."""
-    options = session.posargs or ["--seed=0", "--runtime=float16,bfloat16"]
+    options = session.posargs or ["--seed=0", "--examples=10", "--runtime=float16,bfloat16"]
     run(session, "layerparity", "check", *options)
 
 
@@ -101,13 +101,9 @@ def package(session: nox.Session) -> None:
 
 @session_in_shared
 def thorough(session: nox.Session) -> None:
-    """Run the properties on many examples from a fresh seed, and every kind of side in full."""
-    tests = (
-        "tests/test_layerparity/twins/test_properties.py",
-        "tests/conformance/test_resolution.py",
-    )
+    """Run every test, the slow ones too, with the properties on many examples from a fresh seed."""
     options = ("--examples=300", f"--seed={secrets.randbelow(10**6)}", "-m", "")
-    run(session, *PYTEST, *tests, *options, *session.posargs)
+    run(session, *PYTEST, *options, *session.posargs)
 
 
 @session_in_shared

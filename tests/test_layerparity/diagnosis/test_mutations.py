@@ -3,6 +3,8 @@
 import pytest
 from mutations import REFERENCE, all_slips, report_with, score, wrong_layers
 
+THOROUGH = pytest.mark.thorough
+
 
 def slip(words):
     (found,) = (each for each in all_slips() if words in str(each))
@@ -13,8 +15,8 @@ def slip(words):
 @pytest.mark.parametrize(
     "slips",
     [
-        {"scores = <(scores * math.sqrt(self.size))>": "scale"},
-        {"(0, 0), <(0, 1)>]": "padding", "self.key(<x>)": "wiring"},
+        pytest.param({"scores = <(scores * math.sqrt(self.size))>": "scale"}, marks=THOROUGH),
+        pytest.param({"(0, 0), <(0, 1)>]": "padding", "self.key(<x>)": "wiring"}, marks=THOROUGH),
         {"real = <(ops.arange(time) <= ": "length", "context, <(0, 1, 2, 3)>": "flatten-order"},
         {
             "self.second = layers.Conv2D(channels, 3, 2, activation=<'silu'>": "activation",

@@ -49,6 +49,7 @@ def test_a_stored_recording_still_names_the_layer(version):
     assert_stands_in(ROOT / "tests" / "formats" / f"recording-{version}.safetensors")
 
 
+@pytest.mark.thorough
 def test_the_example_conformer(tmp_path):
     reference, port, *inputs = conformer_port.pair()
     path = record(reference, *inputs, to=tmp_path / "golden.safetensors")

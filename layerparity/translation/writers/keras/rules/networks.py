@@ -99,7 +99,9 @@ def dropped(op: Context, code: str, rate: Any, kind: str = "Dropout") -> str:
 @writes(Op.LINEAR)
 def linear(op: Context, x: Tensor, kernel: Tensor, bias: Tensor | None) -> str:
     if kernel.source is None:  # It may be a tied table, which a transposition would copy.
-        return affine(f"ops.einsum('...i,oi->...o', {x}, {kernel})", None, bias)
+        # With an ellipsis, TensorFlow would make the kernel's gradient once for each position.
+        axes = "abcdefgh"[: x.rank - 1]
+        return affine(f"ops.einsum('{axes}i,oi->{axes}o', {x}, {kernel})", None, bias)
     kernel = kernel.rearranged((1, 0))
     return affine(f"{x} @ {kernel}" if x.rank > 1 else f"ops.matmul({x}, {kernel})", None, bias)
 
