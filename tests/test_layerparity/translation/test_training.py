@@ -8,7 +8,7 @@ from support import normal
 from torch import nn
 from torch.nn import functional as F
 
-from layerparity import Input, assert_parity
+from layerparity import Input, assert_parity, check
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FRAMES = Input(batch=(2, 3), time=(2, 6), features=8)
@@ -81,6 +81,23 @@ def test_a_table_that_eval_computes_follows_the_weights():
     for weight in module.parameters():
         weight.data *= 2
     assert_parity(module.eval(), port, samples=[normal(3, 4, 8)])
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "equal"), (-1, "different")])
+def test_a_backward_pass_of_its_own_must_be_that_of_its_forward_pass(factor, verdict):
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(context, gradient):
+            return factor * 2 * context.saved_tensors[0] * gradient
+
+    module = Function(lambda x, _: Square.apply(x))
+    port = drafted(module, FRAMES).model
+    assert check(module, port, samples=[normal(3, 4, 8)], gradients=True).verdict == verdict
 
 
 def test_noise_is_drawn_anew_and_at_its_rate():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -164,9 +165,10 @@ class Tracer(TorchFunctionMode):
         for tensor in tensors:
             value = _result(step, FRAMEWORK.dtype_name(tensor), tuple(tensor.shape))
             value.has_gradient = (value.has_gradient or has_weights) and tensor.is_floating_point()
-            if value.has_gradient and not torch.is_grad_enabled():
+            if value.has_gradient and not _gradients_flow():
                 value = _result(self.add_call("detach", (value,), {}), value.dtype, value.shape)
-            value.has_gradient &= torch.is_grad_enabled() and step.spelling != "detach"
+                value.has_gradient = False
+            value.has_gradient &= step.spelling != "detach"
             if not (value.follows_inputs or value.has_gradient) and tensor.numel() <= LARGEST_TABLE:
                 value.array = FRAMEWORK.to_numpy(tensor)
             self.values.bind(tensor, value)
@@ -336,6 +338,13 @@ class Tracer(TorchFunctionMode):
             for value in values:
                 self._note_escape(value)
         return result
+
+
+def _gradients_flow() -> bool:
+    """An `autograd.Function` runs without them, and supplies its own. The port takes those of its
+    forward pass, and the check tells whether they are the same."""
+    apply = vars(torch.autograd.Function)["apply"].__func__.__code__
+    return torch.is_grad_enabled() or any(frame.f_code is apply for frame, _ in walk_stack(None))
 
 
 def _result(step: Step, dtype: str, shape: tuple[int, ...] | None) -> Value:
