@@ -75,6 +75,12 @@ class Convention:
     def inputs(self, arrays: Arrays) -> list[Array]:
         return [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
 
+    def split(self, given: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The inputs that go by position, and those that go by keyword."""
+        pairs = list(zip(self.keywords or [None] * len(given), given, strict=True))
+        args = [each for keyword, each in pairs if keyword is None]
+        return args, {keyword: each for keyword, each in pairs if keyword}
+
     def input_back(self, index: int, array: Array) -> Array:
         return array.transpose(np.argsort(self.input_orders.get(index, range(array.ndim))))
 

@@ -28,11 +28,11 @@ def graph_of(port: Any, space: Space, examples: Sequence[Arrays]) -> Any:
 
 
 def by_position(model: Any, space: Space) -> Any:
-    keywords = space.conventions()[0].keywords or [None] * len(space.inputs)
+    convention = space.conventions()[0]
 
     def called(*given: Any) -> Any:
-        named = {name: x for name, x in zip(keywords, given, strict=True) if name}
-        return model(*(x for name, x in zip(keywords, given, strict=True) if not name), **named)
+        args, kwargs = convention.split(given)
+        return model(*args, **kwargs)
 
     return called
 

@@ -222,9 +222,7 @@ class LiveSide(Side):
         return [np.array(mode.rounding.inputs(a) if mode.rounding else a, order="C") for a in cast]
 
     def _forward(self, tensors: Tensors, mode: Mode) -> Leaves:
-        keywords = self.convention.keywords or [None] * len(tensors)
-        args = [t for t, keyword in zip(tensors, keywords, strict=True) if keyword is None]
-        kwargs = {keyword: t for t, keyword in zip(tensors, keywords, strict=True) if keyword}
+        args, kwargs = self.convention.split(tensors)
         hooks = [*mode.hooks, *filter(None, [mode.rounding])]
         interception = Interception(hooks, self._lines)
         with ExitStack() as undo:

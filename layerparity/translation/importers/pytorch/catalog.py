@@ -175,7 +175,9 @@ class Catalog:
 
 def _class_of(module: Any) -> type:
     """torch makes a subclass for each module that has a parametrization."""
-    return type(module).__mro__[hasattr(module, "parametrizations")]
+    if hasattr(module, "parametrizations"):
+        return type(module).__mro__[1]
+    return type(module)
 
 
 def _place_within(owner: Any, tensor: Tensor) -> tuple[str, tuple[Any, str] | None]:

@@ -280,8 +280,7 @@ def split_arguments(model: Any, space: Space, arrays: Arrays) -> tuple[list[Any]
     """As tensors on the model's device: those that go by position, and those that go by keyword."""
     device = FRAMEWORK.device_tensor(list(model.modules()))
     tensors = [FRAMEWORK.to_tensor(array, device) for array in arrays]
-    given = list(zip(space.conventions()[0].keywords or [None] * len(arrays), tensors, strict=True))
-    return [x for name, x in given if not name], {name: x for name, x in given if name}
+    return space.conventions()[0].split(tensors)
 
 
 def _state_of_chance() -> Any:

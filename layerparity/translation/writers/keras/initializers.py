@@ -8,7 +8,7 @@ import numpy as np
 
 from layerparity.translation.ir.program import Module, Program, Start, Stored
 from layerparity.translation.passes.names import identifier, unused
-from parity_core.arrays import Array
+from parity_core.arrays import Array, same_bits
 from parity_core.vocabulary import Op
 
 # Up to this many values of a table stand in the source.
@@ -89,14 +89,10 @@ class Initializers:
             if array.size <= LARGEST_WRITTEN_TABLE:
                 values = np.reshape([*map(_shortest, array.flat)], array.shape).tolist()
                 return f"initializers.Constant({values})"
-        known = (name for name, each in self.tables.items() if _is_same(each, array))
+        known = (name for name, each in self.tables.items() if same_bits(each, array))
         name = next(known, None) or unused(identifier(stored.name, ["file"]), self.tables)
         self.tables[name] = array
         return f"stored_table({name!r})"
-
-
-def _is_same(a: Array, b: Array) -> bool:
-    return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
 
 
 def _shortest(number: np.generic) -> float:

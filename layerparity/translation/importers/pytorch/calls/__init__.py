@@ -5,7 +5,6 @@ torch's defaults and makes axes and settings explicit. A call that has no reader
 Importing a file of this package adds its readers.
 """
 
-import inspect
 import logging
 from collections.abc import Collection
 
@@ -17,6 +16,7 @@ from layerparity.translation.importers.pytorch.calls import (  # noqa: F401
     windows,
 )
 from layerparity.translation.importers.pytorch.calls.table import READERS, Call, NotDescribed, Site
+from layerparity.translation.importers.pytorch.expanding import takes
 from layerparity.translation.ir.building import Builder
 from layerparity.translation.ir.program import Program, Step
 from layerparity.translation.ir.verifying import misfit_of
@@ -66,9 +66,7 @@ def _read(step: Step, build: Builder) -> list[Call]:
     kwargs = {_KEYWORDS.get(name, name): each for name, each in step.arguments["kwargs"].items()}
     first = [kwargs.pop("input")] if "input" in kwargs else []
     args = Site(step.spelling, op, step.outputs, build), *first, *step.arguments["args"]
-    try:
-        inspect.signature(reader).bind(*args, **kwargs)
-    except TypeError:
-        raise NotDescribed(_UNUSUAL) from None
+    if not takes(reader, args, kwargs):
+        raise NotDescribed(_UNUSUAL)
     calls = reader(*args, **kwargs)
     return calls if isinstance(calls, list) else [calls]
