@@ -18,6 +18,7 @@ PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal
 OLDER_PYTEST = ("python", "-m", "pytest", "--disable-plugin-autoload")
 TOOLKITS = ("espnet==202611", "nemo-toolkit==3.0.0", "speechbrain==1.1.2", "tensorflowasr==3.1.1")
 LIBRARIES = ("timm==1.0.32", "torchvision==0.28.0", "torchaudio==2.11.1")
+KERAS_HUB = ("keras-hub==0.32.0", "kagglehub", "kagglesdk", "sentencepiece")
 
 nox.options.sessions = ["lint", "types", "tests", "check", "package"]
 session_in_shared = functools.partial(nox.session, venv_backend="none")
@@ -176,6 +177,14 @@ def pairs(session: nox.Session) -> None:
     """Check, fill and translate the models that transformers 4.57 ships."""
     tests = (*Path("tests/upstream").glob("test_zoo_*.py"), *session.posargs)
     run(session, *OLDER_PYTEST, *tests, venv=with_transformers_4(session))
+
+
+@session_in_shared
+def from_keras(session: nox.Session) -> None:
+    """Translate models of keras.applications, KerasHub and transformers 4.57 to PyTorch."""
+    venv = with_transformers_4(session)
+    run(session, "pip", "install", "-q", "--no-deps", *KERAS_HUB, venv=venv)
+    run(session, *OLDER_PYTEST, "tests/upstream/test_keras_models.py", *session.posargs, venv=venv)
 
 
 @session_in_shared

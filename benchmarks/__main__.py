@@ -11,6 +11,7 @@ PARTS = (
     "large_pairs",
     "files",
     "translation",
+    "from_keras",
     "real_size",
     "long_audio",
     "commands",

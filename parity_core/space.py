@@ -106,7 +106,7 @@ class Space:
             for index, (ours, theirs) in enumerate(keywords):
                 known = theirs or next(names, "")
                 spec = TensorSpec.of(ours or known, arrays[index])
-                if axes := self._axes_of(index, side):
+                if axes := self._axes_in(side, index):
                     spec = replace(spec, sizes=tuple(map(self.ranges.__getitem__, axes)), axes=axes)
                 specs.append(spec)
             side.expect(specs)
@@ -131,11 +131,15 @@ class Space:
         )
         return case.is_usual and not case.silent and all(share <= MOST_CLIPPED for share in outside)
 
-    def _axes_of(self, index: int, side: Side) -> tuple[str, ...]:
+    def axes_of(self, index: int) -> tuple[str, ...]:
+        """The names of an input's axes, in the reference's order. A fixed array has none."""
         item = self.inputs[index] if self.drawn else None
         if isinstance(item, Lengths):
             return (item.batch, item.time)[: 1 + bool(item.mask)]
-        names = list(item.axes) if isinstance(item, Input) else []
+        return tuple(item.axes) if isinstance(item, Input) else ()
+
+    def _axes_in(self, side: Side, index: int) -> tuple[str, ...]:
+        names = self.axes_of(index)
         return tuple(names[i] for i in side.convention.input_orders.get(index, range(len(names))))
 
     def roomy_shape(self) -> Shape:

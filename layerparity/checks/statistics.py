@@ -94,7 +94,9 @@ class StatisticsCheck:
 
 
 def _is_statistic(tensor: FilledTensor, after: Array) -> bool:
-    return tensor.role in STATISTICS or not np.array_equal(after, tensor.values)
+    """A plain tensor may be called "mean" and be a constant, as in Keras's `Normalization`."""
+    is_of_a_norm = tensor.unit is not None and tensor.role in STATISTICS
+    return is_of_a_norm or not np.array_equal(after, tensor.values)
 
 
 def _matches(

@@ -11,7 +11,15 @@ from layerparity.commands.record import Target
 from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_target
 from layerparity.report import EXIT_STATUS, Report
-from layerparity.translation.folder import FILES, place_for_a_draft, require_apart, written_if_equal
+from layerparity.translation.folder import (
+    DATA,
+    RECORDING,
+    SOURCE,
+    TEST,
+    place_for_a_draft,
+    require_apart,
+    written_if_equal,
+)
 from layerparity.views.text import printable
 
 
@@ -29,7 +37,7 @@ def translate(
     ] = False,
     verbose: Verbose = False,
 ) -> int:
-    """Write the Keras port of a PyTorch model, with its weights and a test."""
+    """Write the port of a PyTorch or Keras model in the other, with its weights and a test."""
     out = out.expanduser()
     require_apart(out, [Path(target.rpartition(":")[0])])
 
@@ -37,15 +45,18 @@ def translate(
     kept_at = place_for_a_draft(folder) if keep_draft else None
     given = {"training": False} if inference_only else {}
 
+    data: list[str] = []
+
     # This process owns the draft, so that it goes however the worker ends.
     def write(draft: Path) -> Report:
-        return with_target(
-            target, partial(_write, target, (folder, kept_at, draft), given), verbose
-        )
+        use = partial(_write, target, (folder, kept_at, draft), given)
+        report = with_target(target, use, verbose)
+        data.extend(name for name in DATA if (draft / name).exists())
+        return report
 
     report = written_if_equal(folder, force, write, kept_at)
     if report.ok:
-        print(f"Wrote {', '.join(FILES[:-1])} and {FILES[-1]} in {printable(out)}")
+        print(f"Wrote {', '.join([SOURCE, *data, TEST])} and {RECORDING} in {printable(out)}")
     else:
         print(
             f"Only a draft was written, in {printable(kept_at)}"

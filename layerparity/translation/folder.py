@@ -5,17 +5,31 @@ from contextlib import suppress
 from itertools import count
 from os.path import lexists
 from pathlib import Path
+from typing import NamedTuple
 
 from layerparity.report import Report
 from weight_transfer.staging import require_writable, staged
 
-SOURCE, WEIGHTS = "model.py", "model.weights.h5"
-TEST, RECORDING = "test_parity.py", "golden.safetensors"
-FILES = (SOURCE, WEIGHTS, TEST, RECORDING)
+SOURCE, TEST, RECORDING = "model.py", "test_parity.py", "golden.safetensors"
 # Only a model that has constant tables gets it.
 TABLES = "tables.npz"
-# What the first lines of the two Python files say. They are known again by it.
-ABOUT_THE_SOURCE = "in Keras 3, from PyTorch. `load()` gives it with its weights."
+
+
+class Flavour(NamedTuple):
+    """`about` is what the first line of the source says. It is known again by that."""
+
+    about: str
+    weights: str
+
+
+IN_KERAS = Flavour(
+    "in Keras 3, from PyTorch. `load()` gives it with its weights.", "model.weights.h5"
+)
+IN_PYTORCH = Flavour(
+    "in PyTorch, from Keras. `load()` gives it with its weights.", "model.safetensors"
+)
+# These have common names, so they are a translation's own only if its source reads them.
+DATA = (IN_KERAS.weights, IN_PYTORCH.weights, TABLES)
 ABOUT_THE_TEST = "The port against a recording of the original. Run it with pytest."
 # In a draft that is kept: the file with the report, and the words that open the source.
 WARNING, MARK = "NOT_EQUAL.txt", "NOT EQUAL to its original, and kept only as a draft."
@@ -39,11 +53,12 @@ def written_if_equal(
                 _keep(draft, kept_at, report)
             raise _NotEqual
         _require_replaceable(folder, force)
-        if (draft / TABLES).exists():
-            _require_ours(folder / TABLES, _has_tables(folder))
-        is_stale = _has_tables(folder) and not (draft / TABLES).exists()
-    if report.ok and is_stale:
-        (folder / TABLES).unlink()
+        earlier = _own_data(folder)
+        written = [name for name in DATA if (draft / name).exists()]
+        for name in written:
+            _require_ours(folder / name, name in earlier)
+    for name in earlier.difference(written) if report.ok else ():
+        (folder / name).unlink()
     return report
 
 
@@ -73,11 +88,10 @@ def require_apart(folder: Path, sources: Iterable[Path]) -> None:
 
 def _require_replaceable(folder: Path, force: bool) -> None:
     require_writable(folder, force, is_folder=True)
-    marks = {SOURCE: ABOUT_THE_SOURCE, TEST: ABOUT_THE_TEST}
-    marked = {name for name, mark in marks.items() if _says(folder / name, mark)}
-    for name in FILES:
-        # The weights and the recording are known by the files beside them.
-        _require_ours(folder / name, name in marked if name in marks else bool(marked))
+    has_source, has_test = _has_our_source(folder), _says(folder / TEST, ABOUT_THE_TEST)
+    _require_ours(folder / SOURCE, has_source)
+    _require_ours(folder / TEST, has_test)
+    _require_ours(folder / RECORDING, has_source or has_test)
 
 
 def _require_ours(path: Path, is_ours: bool) -> None:
@@ -88,11 +102,22 @@ def _require_ours(path: Path, is_ours: bool) -> None:
         )
 
 
-def _has_tables(folder: Path) -> bool:
-    """They are a translation's own only if its source reads them. The name is a common one."""
-    source, tables = folder / SOURCE, folder / TABLES
-    is_read = _says(source, ABOUT_THE_SOURCE) and _says(source, TABLES)
-    return is_read and tables.is_file() and not tables.is_symlink()
+def _has_our_source(folder: Path) -> bool:
+    return any(_says(folder / SOURCE, each.about) for each in (IN_KERAS, IN_PYTORCH))
+
+
+def _own_data(folder: Path) -> set[str]:
+    """If the source is gone, the weights are known by the test beside them."""
+    if _has_our_source(folder):
+        names = [name for name in DATA if _says(folder / SOURCE, name)]
+    else:
+        weights = [
+            each.weights for each in (IN_KERAS, IN_PYTORCH) if lexists(folder / each.weights)
+        ]
+        names = weights if len(weights) == 1 and _says(folder / TEST, ABOUT_THE_TEST) else []
+    return {
+        name for name in names if (folder / name).is_file() and not (folder / name).is_symlink()
+    }
 
 
 def _says(path: Path, mark: str) -> bool:

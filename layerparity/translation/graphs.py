@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from parity_core.arrays import Arrays
-from parity_core.inputs import Input, Lengths
 from parity_core.space import Space
 
 
@@ -14,13 +13,13 @@ def graph_of(port: Any, space: Space, examples: Sequence[Arrays]) -> Any:
     import tensorflow as tf  # Only now, so that importing this loads no framework.
 
     signature = []
-    for index, item in enumerate(space.inputs):
+    for index in range(len(space.inputs)):
         first, *_ = arrays = [example[index] for example in examples]
+        ranges = [space.ranges[name] for name in space.axes_of(index)]
+        free = {axis for axis, (low, high) in enumerate(ranges) if low < high}
         shape = [
-            None if is_free or any(x.shape[axis] != size for x in arrays) else size
-            for axis, (size, is_free) in enumerate(
-                zip(first.shape, _free_axes(item, space, first.ndim), strict=True)
-            )
+            None if axis in free or any(x.shape[axis] != size for x in arrays) else size
+            for axis, size in enumerate(first.shape)
         ]
         signature.append(tf.TensorSpec(shape, first.dtype))
     function = tf.function(by_position(port, space), autograph=False)
@@ -35,10 +34,3 @@ def by_position(model: Any, space: Space) -> Any:
         return model(*args, **kwargs)
 
     return called
-
-
-def _free_axes(item: Any, space: Space, rank: int) -> list[bool]:
-    if not isinstance(item, Input | Lengths):
-        return [False] * rank
-    names = list(item.axes) if isinstance(item, Input) else [item.batch, item.time][:rank]
-    return [space.ranges[name][0] < space.ranges[name][1] for name in names]

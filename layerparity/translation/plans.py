@@ -21,6 +21,7 @@ from layerparity.search.planning import (
     random_cases,
 )
 from parity_core.arrays import Arrays
+from parity_core.backends.inventory import Inventory
 from parity_core.space import Case, Shape, Space
 
 # From this many weights on, or this many weights times input values, the whole plan takes minutes.
@@ -31,8 +32,13 @@ BUDGET = 4
 LEAST_COST = 1 / 3
 
 
+def count_of_weights(model: Any) -> int:
+    weights = {each.key: each for layer in Inventory(model).layers() for each in layer.weights}
+    return sum(each.size for each in weights.values() if each.is_parameter)
+
+
 def is_large(space: Space, module: Any) -> bool:
-    weights = sum(weight.numel() for weight in module.parameters())
+    weights = count_of_weights(module)
     values = sum(math.prod(high for _, high in item.axes.values()) for item in space.drawn)
     return weights >= MANY_WEIGHTS or weights * values >= MUCH_WORK
 
@@ -81,6 +87,17 @@ def in_training(space: Space, extra: Sequence[Arrays], seed: int, is_lean: bool)
     ]
     beyond = [replace(case, is_thorough=False) for case in own if not is_within(space, case)]
     return _distinct([*planned, *branches, *beyond])
+
+
+def larger_case(space: Space, extra: Sequence[Arrays], seed: int) -> Case | None:
+    """With each size as large as any of these inputs has it, if that is beyond the ranges."""
+    shapes = [space.sample_case(0, tuple(arrays)).shape for arrays in extra if space.drawn]
+    largest = {
+        n: max([high, *(x.get(n, high) for x in shapes)]) for n, (_, high) in space.ranges.items()
+    }
+    if is_within(space, Case(largest)):
+        return None
+    return space.sample_case(0, tuple(space.arrays(Case(largest, seed=seed))))
 
 
 def is_within(space: Space, case: Case) -> bool:

@@ -2,9 +2,9 @@
 
 import gc
 import inspect
+import os
 import runpy
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields, is_dataclass, replace
@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from layerparity.recording import file
 from layerparity.report import Report
+from layerparity.translation.directions import TO_KERAS, Direction, direction_of
 from layerparity.translation.draft import Draft
 from layerparity.translation.folder import (
     ABOUT_THE_TEST,
@@ -24,21 +24,20 @@ from layerparity.translation.folder import (
     SOURCE,
     TABLES,
     TEST,
-    WEIGHTS,
     place_for_a_draft,
     require_apart,
     written_if_equal,
 )
+from layerparity.translation.importers.keras.files import model_in
+from layerparity.translation.losses import other_losses
 from layerparity.translation.plans import is_large
 from layerparity.translation.verifying import Verification
-from layerparity.translation.writers.keras import formatted
+from layerparity.translation.writers.text import formatted
 from layerparity.views.progress import stage_progress
-from parity_core.backends.exported.keras_file import archive_of
+from parity_core.arrays import is_float_type
 from parity_core.backends.generators import generators_kept
+from parity_core.backends.inventory import Inventory
 from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
-from parity_core.backends.pytorch import FRAMEWORK
-from parity_core.backends.pytorch.signatures import name_of
-from parity_core.backends.tensorflow_keras.building import built_in_one_trace
 from parity_core.inputs import Input, Lengths
 from parity_core.memory import release_freed_memory
 from parity_core.space import Space
@@ -81,9 +80,10 @@ def translate(
     examples: int | None = None,
     seed: int = 0,
 ) -> Report:
-    """Write the Keras port of a torch module into the folder `to`, if a check finds it equal.
+    """Write a model's port in the other framework into the folder `to`, if it is found equal.
 
-    The report is printed and returned. `rules` gives Keras code for torch functions that have none.
+    The model is a torch module, a Keras model or layer, or the path of a .keras or .h5 file. The
+    report is printed and returned. `rules` gives the port's code for functions that have no rule.
     What cannot be translated raises `TranslationError`. With `training=False`, training is not
     checked, and the port raises when it trains. With `keep_draft`, a port that is not equal is kept
     beside `to`, under a name that ends in ".draft". The other options are those of `check`, but a
@@ -125,13 +125,11 @@ def write_checked(
 ) -> Report:
     """Write the files that are meant for `folder` into `draft_folder`, and check them there.
     `kept_at` is where they will go if they are not equal."""
+    files = [Path(module).expanduser()] if isinstance(module, str | os.PathLike) else []
+    module = model_in(*files) if files else module
     _require_translatable(module, inputs)
-    require_apart(folder, _sources_of(module))
+    require_apart(folder, [*files, *_sources_of(module)])
     space = Space(tuple(map(_as_the_original_takes_it, inputs)), is_compact=True)
-    named = {
-        key if isinstance(key, str) else name_of(key)[0]: rule
-        for key, rule in (rules or {}).items()
-    }
     with (
         _in_inference(module),
         _without_warnings(),
@@ -140,17 +138,24 @@ def write_checked(
         stage_progress() as stage,
     ):
         stage("translating the model")
-        draft = Draft(module, space, named, training=training)
+        draft = Draft(module, space, rules or {}, training=training)
         stage("writing the port and loading it")
         _write(draft, draft_folder)
         outside, held = list(draft.importer.outside), dict(draft.importer.held)
-        del draft
+        program, trains = draft.program, draft.importer.trains
+        has_losses = program.has_added_loss or program.has_penalties
+        refusals = [] if trains else [each for each in program.untrainable if training]
+        del draft, program
         if is_large(space, module):
             gc.collect()  # The draft's model holds a copy of the weights, and refers to itself.
             release_freed_memory()
-        port = _loaded(draft_folder, is_held=bool(held) and training)
+        port = _loaded(draft_folder, direction_of(module), is_held=bool(held) and training)
         verification = Verification(module, port, space, outside, held, seed, stage)
-        report = verification.report(samples, examples, training)
+        report = verification.report(samples, examples, trains, refusals)
+        if report.ok and has_losses:
+            stage("checking the losses")
+            of_losses = other_losses(module, port, space, trains, seed)
+            report = report if of_losses is None else of_losses
         if report.ok:
             file.write(verification.recording, draft_folder / RECORDING)
             (draft_folder / TEST).write_text(TEST_SOURCE, encoding="utf-8")
@@ -165,16 +170,15 @@ def _write(draft: Draft, folder: Path) -> None:
     tables: Mapping[str, Any] = draft.tables
     if tables:
         np.savez(folder / TABLES, **tables)
-    with zipfile.ZipFile(archive_of(draft.model)) as archive:
-        archive.extract(WEIGHTS, folder)
+    draft.direction.port.save(draft.model, folder)
 
 
-def _loaded(folder: Path, is_held: bool) -> Any:
+def _loaded(folder: Path, direction: Direction, is_held: bool) -> Any:
     """A user may delete the refusal to train, so what is then left must have been checked."""
     load = runpy.run_path(str(folder / SOURCE))["load"]
     if is_held:
         load.__globals__["refuse_training"] = lambda *arguments: None
-    with built_in_one_trace():
+    with direction.loading():
         return load()
 
 
@@ -201,20 +205,26 @@ def _renamed(value: Any, old: str, new: str) -> Any:
 
 
 def _require_translatable(module: Any, inputs: Sequence[Any]) -> None:
-    if not isinstance(module, torch.nn.Module) or FRAMEWORK.is_opaque(module):
-        raise TypeError(f"expected a torch module with Python source, got {type(module).__name__}")
+    direction = direction_of(module)
     if not inputs:
         raise ValueError("there is nothing to run; pass an Input for each argument of the module")
     if foreign_keras_backend():
         raise wrong_backend()
-    if any(p.is_floating_point() and p.dtype != torch.float32 for p in module.parameters()):
-        raise ValueError("only float32 models are translated; call .float() on it first")
+    layers = Inventory(module).layers()
+    types = {each.dtype for layer in layers for each in layer.weights if each.is_parameter}
+    if any(is_float_type(each) and each != np.float32 for each in types):
+        remedy = "call .float() on it first" if direction is TO_KERAS else "build it in float32"
+        raise ValueError(f"only float32 models are translated; {remedy}")
+
+
+def _parts_of(model: Any) -> list[Any]:
+    return [entry.layer for entry in Inventory(model).entries.values()]
 
 
 def _sources_of(module: Any) -> Iterator[Path]:
     """The files of its classes, and of the code that has called us."""
     yield from (Path(frame.filename) for frame in inspect.stack(0))
-    for each in {base for part in module.modules() for base in type(part).__mro__}:
+    for each in {base for part in _parts_of(module) for base in type(part).__mro__}:
         with suppress(TypeError, OSError):  # It is built in, or was typed at a prompt.
             yield Path(inspect.getfile(each))
 
@@ -232,7 +242,7 @@ def _as_the_original_takes_it(item: Any) -> Any:
 @contextmanager
 def _in_inference(module: Any) -> Iterator[None]:
     with ExitStack() as undo:
-        for each in module.modules():
+        for each in _parts_of(module) if direction_of(module) is TO_KERAS else ():
             undo.enter_context(attribute_set(each, "training", False))
         yield
 

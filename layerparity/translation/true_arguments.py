@@ -1,7 +1,7 @@
 """Which of a model's arguments the written class can honestly take.
 
-Each is tried. The torch class is built with another value of it, and translated from a few runs.
-The argument is true if that gives the very same classes, with only its own default changed.
+Each is tried. The original's class is built with another value of it, and translated from a few
+runs. The argument is true if that gives the very same classes, with only its own default changed.
 """
 
 import ast
@@ -9,11 +9,12 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from layerparity.translation.importers.pytorch import Importer
-from layerparity.translation.importers.pytorch.rebuilding import can_be_rebuilt, numbers_of, rebuilt
+from layerparity.translation.importers import Importer
+from layerparity.translation.importers.rebuilding import rebuilt
 from layerparity.translation.ir.program import TranslationError
 from layerparity.translation.passes.syntax import without_marks
-from layerparity.translation.writers.keras.port import Port
+from layerparity.translation.plans import count_of_weights
+from layerparity.translation.writers.port import Port
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +23,11 @@ MOST_WEIGHTS = 10_000_000
 
 
 def true_arguments(importer: Importer, port: Port, port_of: Callable[[Importer], Port]) -> set[str]:
-    model, given = importer.model, numbers_of(importer.model)
+    model, given = importer.model, port.program.root.module.given
     names = [name for name, code in _defaults_of(port).items() if code == repr(given.get(name))]
-    if not names or sum(each.numel() for each in model.parameters()) > MOST_WEIGHTS:
+    if not names or count_of_weights(model) > MOST_WEIGHTS:
         return set()
-    if not can_be_rebuilt(model):
+    if not importer.can_be_rebuilt():
         log.info("The arguments that %s was built with are not known", type(model).__name__)
         return set()
     trial = _Trial(importer, port_of)

@@ -1,4 +1,4 @@
-"""The whole check of a translation: in inference, under tf.function and in training.
+"""The whole check of a translation: in inference, in training, and for Keras under tf.function.
 
 Each stage leaves its part of the recording, from the runs that it has made anyway.
 """
@@ -21,14 +21,17 @@ from layerparity.search.tokens import TOKEN_IDS, token_cases
 from layerparity.search.trials import NoGradients, Options, Outcome, Trials
 from layerparity.translation import learning, plans
 from layerparity.translation.graphs import by_position, graph_of
+from layerparity.translation.ir.program import Problem
+from layerparity.views.text import short_source
 from parity_core.arrays import Arrays
-from parity_core.backends import side_for
+from parity_core.backends import pytorch, side_for
+from parity_core.backends.loaded import framework_of
 from parity_core.backends.pytorch.exporting import held_in_inference
 from parity_core.errors import ModelError, summary_of
 from parity_core.gaps import worst
 from parity_core.memory import Memory
 from parity_core.pair import Pair
-from parity_core.space import Space
+from parity_core.space import Case, Space
 from parity_core.undoing import attribute_set, undone_by
 
 # In bytes. With the header and the sizes of the gradients, a recording stays under 5 MB.
@@ -37,6 +40,7 @@ _WITHOUT_TRAINING = (
     "The port is equal in inference. For one that does not train, pass training=False or "
     "--inference-only."
 )
+_ONLY_LARGER = "In training, only sizes above your ranges were clear of the original's own noise."
 
 
 @dataclass
@@ -58,7 +62,14 @@ class Verification:
         self._is_lean = plans.is_large(self.space, self.module)
         self._notes: list[str] = []
 
-    def report(self, samples: Sequence[Any], examples: int | None, training: bool) -> Report:
+    def report(
+        self,
+        samples: Sequence[Any],
+        examples: int | None,
+        training: bool,
+        refusals: Sequence[Problem] = (),
+    ) -> Report:
+        """`refusals` say why a port does not train, if the user has not chosen that."""
         report = self._in_inference([*samples], examples)
         if report.ok and training:
             trained = self._in_training()
@@ -73,7 +84,7 @@ class Verification:
             )
         if not report.ok:
             return report
-        notes = [*report.notes, *self._notes, *self._why_it_does_not_train(training)]
+        notes = [*report.notes, *self._notes, *self._why_it_does_not_train(training, refusals)]
         return replace(report, notes=list(dict.fromkeys(notes)))
 
     def _in_inference(self, samples: Sequence[Any], examples: int | None) -> Report:
@@ -85,9 +96,10 @@ class Verification:
             outcomes = searched(trials, cases, tokens)
             if not (report := concluded(trials, outcomes, self.seed)).ok:
                 return report
-            self.stage("checking under tf.function")
             in_a_graph = _for_the_graph(outcomes, len(samples))
-            if (failure := self._in_a_graph(trials, in_a_graph)) is None:
+            if framework_of(self.port) is pytorch.FRAMEWORK:  # It has no graph mode of its own.
+                self._record(trials, outcomes, [])
+            elif (failure := self._in_a_graph(trials, in_a_graph)) is None:
                 self._record(trials, outcomes, in_a_graph)
             elif failure.verdict == "different":
                 return replace(
@@ -105,6 +117,7 @@ class Verification:
 
     def _in_a_graph(self, trials: Trials, outcomes: Sequence[Outcome]) -> Report | None:
         """None if it agrees."""
+        self.stage("checking under tf.function")
         samples = [self.space.arrays(outcome.case) for outcome in outcomes]
         try:
             graph = graph_of(self.port, self.space, samples)
@@ -148,7 +161,18 @@ class Verification:
         self.stage("checking in training")
         if self._is_lean:
             gc.collect()  # The graph holds copies of weights, and gradients need the room.
-        cases = plans.in_training(self.space, self.outside, self.seed, self._is_lean)
+        report = self._trained_on(
+            plans.in_training(self.space, self.outside, self.seed, self._is_lean)
+        )
+        larger = plans.larger_case(self.space, self.outside, self.seed)
+        if report.verdict != "could not run" or larger is None:
+            return report
+        # A batch norm that sees two or three values magnifies rounding until nothing can be told.
+        if not (again := self._trained_on([larger])).ok:
+            return again if again.verdict == "different" else report
+        return replace(again, notes=[*again.notes, _ONLY_LARGER])
+
+    def _trained_on(self, cases: list[Case]) -> Report:
         roomy = next((x for x in cases if x.shape == self.space.roomy_shape()), cases[0])
         options = Options(
             gradients=True,
@@ -193,11 +217,13 @@ class Verification:
             "share": max(learning.LEAST_SHARE, statistics.median(shares or [0.0])),
         }
 
-    def _why_it_does_not_train(self, training: bool) -> Iterator[str]:
+    def _why_it_does_not_train(self, training: bool, refusals: Sequence[Problem]) -> Iterator[str]:
+        for each in refusals:
+            yield f"In training, {short_source(each.line) or 'the model'} {each.what}."
         if not training:
             yield "Training was not checked, so the port raises when it trains."
             return
-        paths = {each: path for path, each in self.module.named_modules()}
+        paths = {each: path for path, each in self.module.named_modules()} if self.held else {}
         first_of_each: dict[str, Any] = {}
         for each, why in self.held.items():
             first_of_each.setdefault(why, each)

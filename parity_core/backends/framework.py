@@ -87,6 +87,10 @@ class Framework(ABC):
     def call(
         self, layer: Any, args: list[Any], kwargs: dict[str, Any], training: bool | None
     ) -> Any: ...
+    def noted_arguments(self, layer: Any) -> dict[str, Any]:
+        """Those of its constructor, as far as the framework has kept them."""
+        return {}
+
     @abstractmethod
     def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
         """The keywords that put an outermost layer in that mode."""

@@ -246,6 +246,7 @@ class Op(Enum):
     UNBIND = _other(x=TENSOR, axis=AXIS)
     GATHER = _other(x=TENSOR, axis=AXIS, indices=TENSOR, broadcasts=FLAG)
     SCATTER = _other(x=TENSOR, axis=AXIS, indices=TENSOR, values=OPERAND, adds=FLAG)
+    ADD_AT = _other(x=TENSOR, indices=TENSORS, values=TENSOR)  # By one for each first axis.
     ASSIGN = _other(x=TENSOR, indices=INDICES, value=OPERAND)  # It gives a changed copy.
 
     # New tensors
@@ -270,6 +271,8 @@ class Op(Enum):
     CONV_TRANSPOSE = _of_channels(
         kernel=TENSOR, bias=OPTIONAL_TENSOR, **_WINDOW, groups=NUMBER, output_padding=NUMBERS
     )
+    # What lets windows of this reach start at every stride, with the greater half at the end.
+    SAME_PAD = _of_channels(size=NUMBERS, strides=NUMBERS, value=NUMBER)
     MAX_POOL = _of_channels(size=NUMBERS, **_WINDOW, ceil_mode=FLAG)
     AVG_POOL = _of_channels(size=NUMBERS, **_WINDOW, ceil_mode=FLAG, counts_padding=FLAG)
     ADAPTIVE_MAX_POOL = _along(axes=AXES, sizes=NUMBERS)
@@ -289,6 +292,7 @@ class Op(Enum):
     WEIGHT_NORM = _other(direction=TENSOR, length=TENSOR, axes=AXES)
     DROPOUT = _pointwise(rate=NUMBER)
     CHANNEL_DROPOUT = _of_channels(rate=NUMBER)
+    SHARED_DROPOUT = _along(axes=AXES, rate=NUMBER)  # It draws a number for each place in `axes`.
     ATTENTION = _other(
         query=TENSOR,
         key=TENSOR,
@@ -301,7 +305,7 @@ class Op(Enum):
     )
     LSTM_CELL = _other(x=TENSOR, state=TENSOR, cell=TENSOR, **_CELL)
     GRU_CELL = _other(x=TENSOR, state=TENSOR, **_CELL)
-    # These two exist only as stock layers, whose weights are in their `Module.units`.
+    # These three exist only as stock layers, whose weights are in their `Module.units`.
     MULTI_HEAD_ATTENTION = _other(
         query=TENSOR,
         key=TENSOR,
@@ -326,6 +330,18 @@ class Op(Enum):
         has_bias=FLAG,
         rate=NUMBER,
         batch_first=FLAG,
+    )
+
+    # The batch is first. Where `mask` is false the state stays, and the output is 0 or repeats.
+    MASKED_RECURRENT = _other(
+        x=TENSOR,
+        states=TENSORS,
+        mask=TENSOR,
+        repeats_output=FLAG,
+        cell=TEXT,
+        hidden_size=COUNT,
+        is_bidirectional=FLAG,
+        has_bias=FLAG,
     )
 
     # Of programs

@@ -57,12 +57,12 @@ class Explorer:
         self._pins = Pins()
 
     def in_inference(self) -> None:
-        for shape in _shapes_within(self.space):
-            self._add(shape, training=False)
+        for shape in shapes_within(self.space):
+            self.add(shape, training=False)
         if self.traces:
             self._follow_predictions()
-            for shape in _shapes_beyond(self.space):
-                self._add(shape, training=False)
+            for shape in shapes_beyond(self.space):
+                self.add(shape, training=False)
             self._pins.find(self.traces)
             self._follow_predictions()
 
@@ -71,7 +71,7 @@ class Explorer:
         self.forget_training()
         ways: Counter[Way] = Counter()
         for trace in list(self.traces):
-            if ways[way := way_of(trace)] < 2 and self._add(trace.shape, training=True):
+            if ways[way := way_of(trace)] < 2 and self.add(trace.shape, training=True):
                 ways[way] += 1
         self._follow_predictions()
 
@@ -85,8 +85,15 @@ class Explorer:
             if other.is_within(trace.shape):
                 chosen.setdefault((way_of(trace), counts, trace.training), trace)
         for trace in [*chosen.values(), *other.traces[:1] * (len(chosen) < 2)]:
-            self._add(trace.shape, trace.training)
+            self.add(trace.shape, trace.training)
         mark_free_sizes(self.traces)
+
+    def unusual_shapes(self) -> list[Shape]:
+        """Those of a run for each other way in inference, and of the runs beyond the ranges."""
+        first, *traces = (trace for trace in self.traces if not trace.training)
+        ways = {way_of(trace): trace for trace in traces[::-1] if way_of(trace) != way_of(first)}
+        beyond = [trace for trace in traces if not self.is_within(trace.shape)]
+        return [trace.shape for trace in dict.fromkeys([*ways.values(), *beyond])]
 
     def forget_training(self) -> None:
         self.traces = [trace for trace in self.traces if not trace.training]
@@ -110,7 +117,7 @@ class Explorer:
         ]
         return len(self.traces) < before
 
-    def _add(self, shape: Shape, training: bool) -> bool:
+    def add(self, shape: Shape, training: bool) -> bool:
         """Beyond the ranges, a run counts only if it goes no new way. There a guard will raise."""
         if (tried := (training, tuple(shape.values()))) in self._tried:
             return False
@@ -134,7 +141,7 @@ class Explorer:
                 is_new = (training, tuple(shape.values())) not in self._tried
                 if is_new and self._tries[reason] < most:
                     self._tries.update([reason, "all"])
-                    self._add(shape, training)
+                    self.add(shape, training)
                     break
             else:
                 return
@@ -242,7 +249,7 @@ def _changes(prediction: Prediction) -> Array:
     return code
 
 
-def _shapes_within(space: Space) -> Iterator[Shape]:
+def shapes_within(space: Space) -> Iterator[Shape]:
     roomy = space.roomy_shape()
     free = {name: ends for name, ends in space.ranges.items() if ends[0] < ends[1]}
     yield roomy
@@ -253,7 +260,7 @@ def _shapes_within(space: Space) -> Iterator[Shape]:
         yield roomy | {name: ends[end] for name, ends in free.items()}
 
 
-def _shapes_beyond(space: Space) -> Iterator[Shape]:
+def shapes_beyond(space: Space) -> Iterator[Shape]:
     """A batch of one fixed size is tried at another too, since users expect a port to take any."""
     roomy = space.roomy_shape()
     batch = next((name for each in space.drawn for name in each.axes), None)

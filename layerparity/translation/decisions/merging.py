@@ -148,7 +148,9 @@ class _Merger:
             else:
                 arguments[name] = self._operands.of_all(uses, place)
         alike = list(zip(*(step.outputs for step in steps), strict=True))
-        if op is Op.RESHAPE and all(s.arguments["x"].shape == s.outputs[0].shape for s in steps):
+        # One symbolic trace stands for all sizes, so its own say nothing of the others.
+        keeps_shape = op is Op.RESHAPE and not given[0][0].trace.is_symbolic
+        if keeps_shape and all(s.arguments["x"].shape == s.outputs[0].shape for s in steps):
             op, arguments = Op.CAST, {"x": arguments["x"]}
         made = self._growing.add(place, op, map(merged_value, alike), lead, **arguments)
         made.layer, made.is_inline = lead.layer, lead.is_inline

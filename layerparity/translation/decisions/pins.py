@@ -25,6 +25,8 @@ class Pins:
 
     def find(self, traces: Sequence[Trace]) -> None:
         """It also puts them into these traces."""
+        if any(trace.is_symbolic for trace in traces):  # Nothing in those only looks fixed.
+            return
         mark_free_sizes(traces)
         seen: dict[Site | None, set[float]] = defaultdict(set)
         for step in (each for trace in traces for each in trace.by_key.values()):

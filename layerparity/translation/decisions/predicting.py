@@ -22,7 +22,7 @@ from parity_core.vocabulary import Op
 EVERY_SIZE_UP_TO, LARGEST_POWER = 2048, 30
 # So are up to this many sizes of a declared range.
 MOST_OF_A_RANGE = 50_000
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -90,7 +90,7 @@ class Prediction:
         if step.op is not Op.ARITHMETIC:
             raise Unpredictable
         symbol = step.arguments["symbol"]
-        function = _FUNCTIONS.get(symbol) or getattr(np, symbol)
+        function = FUNCTIONS.get(symbol) or getattr(np, symbol)
         return function(*map(self._of, step.arguments["numbers"]))
 
     def _size(self, key: Key, in_anchor: int) -> Array:

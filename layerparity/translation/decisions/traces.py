@@ -32,6 +32,8 @@ class Trace:
     escapes: dict[Value, Problem] = field(default_factory=dict)
     # The items that the output or a decision needs, but for the decisions that are needless.
     live: set[Step | Scope] = field(default_factory=set)
+    # Whether it comes from a graph with unknown sizes, and so knows by itself which are free.
+    is_symbolic: bool = False
 
     @cached_property
     def by_key(self) -> dict[Key, Step]:
@@ -97,6 +99,8 @@ def outcome_of(decision: Step) -> int:
 def mark_free_sizes(traces: Sequence[Trace]) -> None:
     """An axis is free if it has another size in some other run. What holds for one step of a site
     is taken for all of them, since they may be the rounds of one loop."""
+    if any(trace.is_symbolic for trace in traces):
+        return
     for alike in zip(*(trace.program.root.arguments for trace in traces), strict=True):
         for value in alike:
             value.free = differing_axes(alike)

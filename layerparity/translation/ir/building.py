@@ -1,7 +1,7 @@
 """Putting new steps in the place of an old one."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from layerparity.translation.ir.program import Scope, Step, Value, number_in
@@ -55,3 +55,20 @@ class Builder:
 def new_number(number: float, is_free: bool) -> Value:
     dtype = "int64" if isinstance(number, int) else "float32"
     return Value(dtype, None, number=number, free=frozenset([0] if is_free else []))
+
+
+def move(items: Sequence[Step | Scope], to: Scope) -> None:
+    """Out of their scope, and to the end of another."""
+    for item in items:
+        if isinstance(item, Scope):
+            assert item.parent is not None
+            item.parent.items.remove(item)
+            item.parent = to
+        else:
+            item.scope.items.remove(item)
+            item.scope = to
+            for block in item.blocks:
+                block.parent = to
+                for inner in (each for each in block.scopes() if each.home is to.home):
+                    inner.module = to.module
+        to.items.append(item)

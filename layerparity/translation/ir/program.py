@@ -42,11 +42,18 @@ class Site(NamedTuple):
 
 @dataclass(frozen=True)
 class Start:
-    """How a weight is drawn in a new model: "constant", "uniform", "normal" or "unknown"."""
+    """How a weight is drawn in a new model.
+
+    The `kind` is "constant", "uniform", "normal", "truncated" for a normal draw that is cut at two
+    deviations, "orthogonal" with the `deviation` as its gain, or "unknown".
+    """
 
     kind: str
     mean: float
     deviation: float = 0.0
+    # If the variance is known to be `scale` over a fan: "in", "out" or "average".
+    fan: str = ""
+    scale: float = 0.0
 
 
 UNKNOWN_START = Start("unknown", 0.0)
@@ -82,6 +89,8 @@ class Module:
     is_frozen: bool = False
     # By role, where that is known.
     starts: dict[str, Start] = field(default_factory=dict)
+    # By role: what training adds to the loss for each absolute value, and for each square.
+    penalties: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -232,6 +241,12 @@ class Program:
     untrainable: list[Problem] = field(default_factory=list)
     # Between them, they reach every layer that has weights.
     examples: list[Example] = field(default_factory=list)
+    # Then `output` is a pair: the model's own, and what its call adds to the loss.
+    has_added_loss: bool = False
+
+    @property
+    def has_penalties(self) -> bool:
+        return any(step.layer.module.penalties for step in self.root.steps() if step.layer)
 
     def live_steps(self, without: Collection[Step] = ()) -> list[Step]:
         """Those that the output or a guard needs, in order."""

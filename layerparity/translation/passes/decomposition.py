@@ -40,7 +40,7 @@ def decompose(program: Program, target: Target) -> None:
         for item in items:
             if isinstance(item, Scope):
                 scope.items.append(item)
-            elif item not in live:
+            elif item not in live and item.op is not Op.PARAMETERS:
                 continue
             elif _with_a_name(item).layer and not target.has_layer(item):
                 _without_its_layer(item)

@@ -143,7 +143,10 @@ def _with_sizes_unpacked(statements: list[tuple[ast.stmt, bool]]) -> list[ast.st
         match statement:
             case ast.Assign(
                 [ast.Name(name)],
-                ast.Subscript(ast.Call(ast.Attribute(_, "shape")) as call, ast.Constant(int(axis))),
+                ast.Subscript(
+                    ast.Call(ast.Attribute(_, "shape")) | ast.Attribute(_, "shape") as call,
+                    ast.Constant(int(axis)),
+                ),
             ):
                 if ast.unparse(call) == source and name not in names.values() and axis not in names:
                     names[axis], is_whole = name, is_whole or is_last

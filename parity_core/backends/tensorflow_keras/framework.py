@@ -124,6 +124,11 @@ class TensorFlow(Framework):
         inputs = classes("InputLayer")
         return [(c.name, leading.get(id(c), ()), c) for c in found if not isinstance(c, inputs)]
 
+    def noted_arguments(self, layer: Any) -> dict[str, Any]:
+        """Keras notes them if all are plain. Of a model, it notes only the defaults."""
+        noted = getattr(vars(layer).get("_auto_config"), "config", {})
+        return {} if isinstance(layer, classes("Model")) else dict(noted)
+
     def own_weights(self, layer: Any, path: str) -> list[Weight]:
         is_keras_3 = hasattr(layer, "_trainable_variables")
         held = (
@@ -131,6 +136,8 @@ class TensorFlow(Framework):
             if is_keras_3
             else layer._trainable_weights + layer._non_trainable_weights
         )
+        if is_keras_3:  # It does not know a bare tf.Variable, which Keras 2 code is full of.
+            held = [*held, *_bare_variables(layer)]
         attributes = {id(value): name.lstrip("_") for name, value in vars(layer).items()}
         weights: dict[str, Weight] = {}
         for variable in held:
@@ -233,13 +240,15 @@ class TensorFlow(Framework):
         own = [weight.variable for weight in weights if weight.store is self]
 
         # As `tf.config.run_functions_eagerly` does, which would act on every thread.
-        def uncompiled(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def uncompiled(original: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if "parallel_for" in getattr(function.python_function, "__module__", ""):
+                return original(function, *args, **kwargs)  # `vectorized_map` needs its graph.
             is_in_a_stock_layer = interception.call is not None and interception.call.is_stock
             interception.skipped_compiled_code |= not is_in_a_stock_layer
             return function.python_function(*args, **kwargs)
 
         with (
-            replaced(Function, "__call__", lambda original: uncompiled),
+            replaced(Function, "__call__", lambda original: partial(uncompiled, original)),
             operations.watching(interception, self, own),
         ):
             yield
@@ -254,6 +263,7 @@ class TensorFlow(Framework):
             tape,
             attribute_set(self, "_tapes", [tape]),
             self.each_layer_call(_striding_first, lambda layer: None),
+            operations.groups_convolved_apart(),
         ):
             terms, sources = forward()
         outputs, weights = [y for y, _ in terms], [self.to_tensor(w) for _, w in terms]
@@ -296,6 +306,15 @@ def _stop_recording(tape: Any) -> None:
 
 def _may_hold(value: Any) -> bool:
     return isinstance(value, list | tuple | dict) and len(value) < 1000
+
+
+def _bare_variables(layer: Any) -> list[Any]:
+    if is_libraries_own(type(layer)):
+        return []
+    own = _libraries_own_attributes(layer)
+    values = [value for name, value in vars(layer).items() if name not in own]
+    leaves = [leaf for value in values if _may_hold(value) for _, leaf in nesting.leaves(value)]
+    return [*{id(x): x for x in (*values, *leaves) if isinstance(x, tf.Variable)}.values()]
 
 
 def _libraries_own_attributes(layer: Any) -> frozenset[str]:

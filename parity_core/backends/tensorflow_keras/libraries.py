@@ -24,3 +24,12 @@ def _classes(names: tuple[str, ...], loaded: tuple[Any, ...]) -> tuple[type, ...
 
 def is_libraries_own(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
+
+
+def class_with_the_call(kind: type) -> type:
+    return next(base for base in kind.__mro__ if "call" in vars(base))
+
+
+def has_a_stock_call(layer: Any) -> bool:
+    """It goes by the class, since the method itself may be patched."""
+    return is_libraries_own(class_with_the_call(type(layer)))

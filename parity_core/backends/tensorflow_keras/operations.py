@@ -6,7 +6,7 @@ inputs converted and its attributes listed. Refusing the first sends them all th
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, execute
 from tensorflow.python.framework import op_def_registry, ops
-from tensorflow.python.ops import nn_ops
+from tensorflow.python.ops import gen_nn_ops, nn_ops
 
 from parity_core.backends.interception import Interception
 from parity_core.operations import (
@@ -74,6 +74,26 @@ def watching(
         replaced(nn_ops, "_dropout", partial(_holding_dropout, interception)),
     ):
         yield
+
+
+def groups_convolved_apart() -> AbstractContextManager[None]:
+    """On a CPU, TensorFlow has no gradient for a grouped convolution that XLA has not compiled."""
+
+    def conv(
+        original: Any, input: Any, filter: Any, strides: Any, padding: Any, **settings: Any
+    ) -> Any:
+        is_plain = tf.executing_eagerly() and settings.get("data_format", "NHWC") == "NHWC"
+        groups = input.shape[-1] // filter.shape[-2] if is_plain else 1
+        if groups <= 1:
+            return original(input, filter, strides, padding, **settings)
+        is_even = strides[1] == strides[2] and max(settings.get("dilations") or [1]) == 1
+        if groups == input.shape[-1] and is_even and padding != "EXPLICIT":  # This is much faster.
+            kernel = tf.reshape(filter, [*filter.shape[:2], groups, -1])
+            return tf.nn.depthwise_conv2d(input, kernel, strides, padding)
+        parts = zip(tf.split(input, groups, -1), tf.split(filter, groups, -1), strict=True)
+        return tf.concat([original(*each, strides, padding, **settings) for each in parts], -1)
+
+    return replaced(gen_nn_ops, "conv2d", lambda original: partial(conv, original))
 
 
 class _Dispatcher:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from layerparity.translation.draft import Draft
-from layerparity.translation.writers.keras import formatted
+from layerparity.translation.writers.text import formatted
 from parity_core.space import Space
 
 
@@ -48,3 +48,14 @@ def assert_same(module, port, *arrays):
     actual = np.asarray(port(*map(tf.constant, arrays)))
     assert actual.shape == expected.shape
     assert np.abs(actual - expected).max(initial=0) <= 1e-5 * np.abs(expected).max(initial=0)
+
+
+def shaken(model):
+    """A built Keras model with no weight left at 0 or 1."""
+    rng = np.random.default_rng(0)
+    for weight in model.weights:
+        if "float" in str(weight.dtype):
+            noise = rng.normal(size=tuple(weight.shape)) * 0.3
+            is_a_variance = "variance" in weight.name
+            weight.assign(np.float32(weight.numpy() + (abs(noise) if is_a_variance else noise)))
+    return model

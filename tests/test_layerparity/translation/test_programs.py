@@ -7,7 +7,7 @@ from torch import nn
 
 from examples import conformer
 from layerparity import Input, TranslationError, translate
-from layerparity.translation.importers.pytorch import Importer
+from layerparity.translation.importers.pytorch import TorchImporter
 from layerparity.translation.importers.pytorch.tracing import Tracer
 from layerparity.translation.ir import storing
 from layerparity.translation.ir.printing import printed
@@ -20,9 +20,9 @@ WRITE_FROM_A_FILE = """
 import pathlib, sys
 sys.modules["torch"] = None  # Importing it now fails.
 from layerparity.translation.ir.storing import load
-from layerparity.translation.writers.keras import formatted
-from layerparity.translation.writers.keras.port import Port
-print(formatted(Port(load(pathlib.Path(sys.argv[1]))).source(sys.argv[2:])), end="")
+from layerparity.translation.writers.text import formatted
+from layerparity.translation.writers.keras.port import KerasPort
+print(formatted(KerasPort(load(pathlib.Path(sys.argv[1]))).source(sys.argv[2:])), end="")
 """
 
 
@@ -36,7 +36,7 @@ class Net(nn.Module):
 
 
 def program_of(module, *inputs):
-    return Importer(module.eval(), Space(inputs)).program()
+    return TorchImporter(module.eval(), Space(inputs)).program()
 
 
 def test_a_stored_program_is_written_without_torch(tmp_path):

@@ -65,8 +65,10 @@ def test_it_agrees_with_torch_eagerly_and_with_unknown_sizes(name):
 def test_no_rule_lacks_a_case():
     programs = [translated(name)[1].program for name in (*OPERATIONS, *LAYERS)]
     steps = [step for program in programs for step in program.root.steps()]
-    assert rules.RULES.keys() - {step.op for step in steps if not step.layer} == set()
-    assert rules.LAYER_RULES.keys() - {step.op for step in steps if step.layer} == {Op.LOG_SIGMOID}
+    assert rules.TABLE.rules.keys() - {step.op for step in steps if not step.layer} == set()
+    assert rules.TABLE.layer_rules.keys() - {step.op for step in steps if step.layer} == {
+        Op.LOG_SIGMOID
+    }
 
 
 def test_no_reader_lacks_a_case():
@@ -81,7 +83,9 @@ def test_no_reader_lacks_a_case():
 def test_every_operation_of_a_program_can_be_written():
     described = {op for op in Op if op.family not in (Family.OF_PROGRAMS, Family.SEEN_ONLY)}
     decomposed = {Op.INDEX, Op.SPLIT, Op.UNBIND}
-    assert described - decomposed == rules.RULES.keys() | rules.LAYER_RULES.keys()
+    only_from_keras = {Op.SAME_PAD, Op.SHARED_DROPOUT, Op.ADD_AT, Op.MASKED_RECURRENT}
+    written = rules.TABLE.rules.keys() | rules.TABLE.layer_rules.keys()
+    assert described - decomposed - only_from_keras == written
 
 
 def test_no_expansion_lacks_a_case():

@@ -19,7 +19,7 @@ from examples import conformer
 from layerparity import TranslationError, assert_parity, translate
 from layerparity.cli import main
 from layerparity.translation.draft import Draft
-from layerparity.translation.writers.keras import formatted
+from layerparity.translation.writers.text import formatted
 from parity_core.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore")

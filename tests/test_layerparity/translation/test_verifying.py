@@ -206,7 +206,7 @@ def test_a_port_that_refuses_to_train_is_checked_as_if_it_did_not(tmp_path):
 def test_only_a_translations_own_tables_are_replaced(tmp_path):
     def written(has_tables):
         def write(draft):
-            source = folder.ABOUT_THE_SOURCE + folder.TABLES * has_tables
+            source = folder.IN_KERAS.about + folder.TABLES * has_tables
             (draft / folder.SOURCE).write_text(source)
             if has_tables:
                 (draft / folder.TABLES).write_text("ours")

@@ -6,19 +6,20 @@ A real run needs no solver and keeps the user's names. `decisions` chooses the r
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from layerparity.translation.decisions.exploring import way_of
 from layerparity.translation.decisions.inlining import inline
 from layerparity.translation.decisions.walks import Unmergeable
+from layerparity.translation.importers import Importer
 from layerparity.translation.importers.pytorch.runs import Runs
 from layerparity.translation.importers.pytorch.starts import starts_of
 from layerparity.translation.importers.pytorch.training import add_training
+from layerparity.translation.importers.rebuilding import rebuilt
 from layerparity.translation.ir.program import INFERENCE_ONLY, Example, Module, Program, Start
 from layerparity.translation.ir.refusing import refusal
 from parity_core.arrays import Arrays
 from parity_core.space import Space
 
 
-class Importer:
+class TorchImporter(Importer):
     """`ruled` are the functions with rules of the user's. Without `training`, the model is run in
     inference alone. With `like`, it repeats a few runs of that importer, which is enough to tell
     how another model of the same class would be written."""
@@ -29,9 +30,9 @@ class Importer:
         space: Space,
         ruled: Collection[str] = (),
         training: bool = True,
-        like: "Importer | None" = None,
+        like: "TorchImporter | None" = None,
     ) -> None:
-        self.model, self._runs, self._trains = model, Runs(model, space, ruled), training
+        self.model, self._runs, self.trains = model, Runs(model, space, ruled), training
         self._starts: dict[int, Start | None] = {}
         if like:
             self._runs.repeat(like._runs)
@@ -42,26 +43,27 @@ class Importer:
                 add_training(self._runs)
         self._runs.prepare()
 
-    def for_another(self, model: Any) -> "Importer":
-        return Importer(model, self._runs.space, self._runs.ruled, self._trains, like=self)
+    def for_another(self, model: Any) -> Importer:
+        return TorchImporter(
+            model.eval(), self._runs.space, self._runs.ruled, self.trains, like=self
+        )
+
+    def can_be_rebuilt(self) -> bool:
+        """Whether that gives the same parts, with the same settings and sizes."""
+        new = rebuilt(self.model)
+        return new is not None and _outline_of(new) == _outline_of(self.model)
 
     @property
     def held(self) -> dict[Any, str]:
-        """The modules that stay in inference mode, each with what it does in training."""
         return {module: problem.what for module, problem in self._runs.held.items()}
 
     @property
     def outside(self) -> list[Arrays]:
-        """What the planned cases of a check may miss: each way, and the sizes beyond the ranges."""
-        first, *traces = (trace for trace in self._runs.traces if not trace.training)
-        ways = {way_of(trace): trace for trace in traces[::-1] if way_of(trace) != way_of(first)}
-        beyond = [trace for trace in traces if not self._runs.explorer.is_within(trace.shape)]
-        found = (self._runs.arrays_at(x.shape) for x in dict.fromkeys([*ways.values(), *beyond]))
+        found = map(self._runs.arrays_at, self._runs.explorer.unusual_shapes())
         # While it is traced, a model may skip some of its own checks.
         return [arrays for arrays in found if not self._runs.error_on(arrays, training=False)]
 
     def program(self, inlined: Collection[Module] = ()) -> Program:
-        """The `inlined` modules become part of their callers, from now on."""
         runs = self._runs
         for trace in runs.traces:
             inline(trace.program, inlined)
@@ -73,7 +75,7 @@ class Importer:
             raise refusal([*found, *runs.foreign_calls(training=False).values()]) from None
         program.problems = list(runs.problems)
         program.untrainable = [
-            *dict.fromkeys(runs.held.values() if self._trains else [INFERENCE_ONLY])
+            *dict.fromkeys(runs.held.values() if self.trains else [INFERENCE_ONLY])
         ]
         program.examples = list(self._examples())
         runs.catalog.complete(program, self._starts)
@@ -96,3 +98,11 @@ class Importer:
                 }
                 fillers = [longest.get((x.shape, x.dtype), 1) for x in values]
                 yield Example([x.shape or () for x in values], fillers, trace.training)
+
+
+def _outline_of(module: Any) -> list[Any]:
+    def numbers(part: Any) -> dict[str, float]:
+        return {name: each for name, each in vars(part).items() if type(each) in (int, float)}
+
+    shapes = [(name, each.shape) for name, each in module.named_parameters()]
+    return [*shapes, *((name, numbers(each)) for name, each in module.named_modules())]

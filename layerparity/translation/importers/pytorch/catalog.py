@@ -5,8 +5,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from layerparity.translation.importers.pytorch import sources
-from layerparity.translation.importers.pytorch.rebuilding import numbers_of
+from layerparity.translation.importers import sources
+from layerparity.translation.importers.rebuilding import numbers_of
 from layerparity.translation.ir.program import (
     UNKNOWN_START,
     Module,

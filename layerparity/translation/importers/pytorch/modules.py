@@ -1,10 +1,9 @@
 """A run's modules: which become classes, which stock layers, and which own each weight."""
 
-import dataclasses
 import inspect
 import random
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layerparity.translation.importers.pytorch import frames
+from layerparity.translation.importers import frames
+from layerparity.translation.importers.outputs import as_containers
 from layerparity.translation.importers.pytorch.adopting import OWN_PATH, adopted_call
 from layerparity.translation.importers.pytorch.calls.table import Call
 from layerparity.translation.importers.pytorch.catalog import Catalog
@@ -80,7 +80,7 @@ class Run:
         with self._watching():
             output = self.model(*args, **kwargs)
             with tracer.busy():
-                self.program.output = tracer.described(_as_containers(output))
+                self.program.output = tracer.described(as_containers(output))
         for name, tensor in given:
             self._require_unchanged(name, tracer.values[tensor])
         return self.program
@@ -125,7 +125,7 @@ class Run:
                 raise
             if tracer.scope is not outer:
                 with tracer.busy():
-                    tracer.scope.results = [*values_in(tracer.described(_as_containers(output)))]
+                    tracer.scope.results = [*values_in(tracer.described(as_containers(output)))]
             return output
 
     @contextmanager
@@ -304,15 +304,3 @@ def _named(module: Any, args: Any, kwargs: Any) -> Iterator[tuple[str, Any]]:
             for leaf in leaves_in(item):
                 if isinstance(leaf, Tensor | Followed):
                     yield "x" if key in ("args", "input") and key not in kwargs else str(key), leaf
-
-
-def _as_containers(output: Any) -> Any:
-    """What is no tensor, such as a cache, is left out of a dict and is None in a sequence."""
-    if dataclasses.is_dataclass(output) and not isinstance(output, Mapping | type):
-        output = {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
-    if isinstance(output, Mapping):
-        items = ((key, _as_containers(item)) for key, item in output.items())
-        return {key: item for key, item in items if item is not None}
-    if isinstance(output, list | tuple):
-        return (list if isinstance(output, list) else tuple)(map(_as_containers, output))
-    return output if isinstance(output, Tensor | int | float) else None

@@ -23,6 +23,7 @@ from layerparity.translation.importers.pytorch.modules import Run, split_argumen
 from layerparity.translation.importers.pytorch.state import reads_of_changing_state
 from layerparity.translation.importers.pytorch.tracing import Draws
 from layerparity.translation.ir.program import Problem, Program, TranslationError, is_constant
+from layerparity.translation.ir.refusing import cannot_run, foreign_problem
 from parity_core.arrays import Arrays
 from parity_core.backends import side_for
 from parity_core.backends.pytorch.exporting import held_in_inference
@@ -52,7 +53,7 @@ class Runs:
     def in_inference(self) -> None:
         self.explorer.in_inference()
         if not self.traces:
-            raise self._cannot_run()
+            raise cannot_run(self._errors[0])
         if self.frozen() and self.explorer.drop_optional_traces():
             mark_free_sizes(self.traces)
         self.problems += self.frozen()
@@ -64,7 +65,7 @@ class Runs:
         self.held.pop(None, None)
         self.explorer.repeat(other.explorer)
         if self._errors:
-            raise self._cannot_run()
+            raise cannot_run(self._errors[0])
 
     def prepare(self) -> None:
         """It is needed again whenever traces have come or gone."""
@@ -97,8 +98,7 @@ class Runs:
             for step in (each for each in trace.program.root.steps() if each in trace.live):
                 is_foreign = step.op is Op.FOREIGN and step.spelling not in self.ruled
                 if is_foreign and not all(map(is_constant, step.outputs)):
-                    what = f"has no rule for {step.spelling} {step.arguments['why']}".strip()
-                    found[step.site] = Problem(step.line, what)
+                    found[step.site] = foreign_problem(step)
         return found
 
     def changing_state(self, training: bool) -> dict[Any, Problem]:
@@ -137,14 +137,6 @@ class Runs:
             self._errors.append(error)
         elif not isinstance(error, TooFewValues):
             self.obstacles.setdefault(run.raising, Problem("", f"raises in training ({error})"))
-
-    def _cannot_run(self) -> TranslationError:
-        error = TranslationError(
-            f"the model cannot run these inputs ({self._errors[0]}); describe what it takes, with "
-            ".keyword() where it needs one"
-        )
-        error.__cause__ = self._errors[0]
-        return error
 
     def error_on(self, arrays: Arrays, training: bool) -> ModelError | None:
         """What the model raises when nothing follows it."""

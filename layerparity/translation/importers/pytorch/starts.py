@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layerparity.translation.importers.pytorch.rebuilding import rebuilt
+from layerparity.translation.importers.rebuilding import rebuilt
 from layerparity.translation.ir.program import UNKNOWN_START, Start
 from parity_core.arrays import sample_of
 from parity_core.backends.pytorch import FRAMEWORK

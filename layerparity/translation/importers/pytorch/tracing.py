@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from layerparity.translation.decisions.traces import FROZEN, HIDDEN
-from layerparity.translation.importers.pytorch import frames
+from layerparity.translation.importers import frames
 from layerparity.translation.importers.pytorch.expanding import Expander, takes
 from layerparity.translation.importers.pytorch.hidden_decisions import HIDDEN_DECISIONS
 from layerparity.translation.importers.pytorch.lookups import keys_in_sight

@@ -66,7 +66,7 @@ class StepLayout:
         }
         step.scope.items.append(step)
         # Further results, such as a layer's last states, are plain unless they are of one kind.
-        are_alike = step.op not in (Op.RECURRENT, Op.MULTI_HEAD_ATTENTION)
+        are_alike = step.op not in (Op.RECURRENT, Op.MASKED_RECURRENT, Op.MULTI_HEAD_ATTENTION)
         orders = [order if are_alike or not index else None for index in range(len(step.outputs))]
         self.holding.hold_results(step, orders)
 

@@ -7,12 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from layerparity.translation.ir.program import Module, Program, Start, Stored
-from layerparity.translation.passes.names import identifier, unused
-from parity_core.arrays import Array, same_bits
+from layerparity.translation.writers.tables import LARGEST_WRITTEN_TABLE, Tables, shortest
 from parity_core.vocabulary import Op
 
-# Up to this many values of a table stand in the source.
-LARGEST_WRITTEN_TABLE = 8
 # Keras's own choice, which needs no keyword.
 _DEFAULTS = {
     "kernel": "'glorot_uniform'",
@@ -47,7 +44,7 @@ class Initializers:
     them, and are set by their paths."""
 
     def __init__(self, program: Program) -> None:
-        self.tables: dict[str, Array] = {}
+        self.tables = Tables()
         steps = list(program.root.steps())
         layers = {
             step.layer.module for step in steps if step.layer and step.op in (Op.LINEAR, Op.CONV)
@@ -85,19 +82,11 @@ class Initializers:
         array = stored.array
         if array.dtype != bool and np.isfinite(array).all() and array.size:
             if array.min() == array.max():
-                return _constant(_shortest(array.flat[0]))
+                return _constant(shortest(array.flat[0]))
             if array.size <= LARGEST_WRITTEN_TABLE:
-                values = np.reshape([*map(_shortest, array.flat)], array.shape).tolist()
+                values = np.reshape([*map(shortest, array.flat)], array.shape).tolist()
                 return f"initializers.Constant({values})"
-        known = (name for name, each in self.tables.items() if same_bits(each, array))
-        name = next(known, None) or unused(identifier(stored.name, ["file"]), self.tables)
-        self.tables[name] = array
-        return f"stored_table({name!r})"
-
-
-def _shortest(number: np.generic) -> float:
-    """The fewest digits that give this very number in its own type."""
-    return float(str(number)) if isinstance(number, np.floating) else int(number.item())
+        return f"stored_table({self.tables.name_for(stored.name, array)!r})"
 
 
 def _constant(value: float) -> str:

@@ -1,43 +1,18 @@
-"""One step as code: by its rule, or as a weight, a size or arithmetic on sizes."""
+"""What Keras writes in its own way in a step: weights, and arithmetic on sizes."""
 
 import builtins
-import inspect
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any
 
-from layerparity.translation.ir.program import Module, Step, Stored, Value, number_in
-from layerparity.translation.ir.refusing import code_at
-from layerparity.translation.passes.instances import Access, Instance, written
-from layerparity.translation.passes.statements import Body
+from layerparity.translation.ir.program import Module, Stored, number_in
+from layerparity.translation.passes.instances import written
 from layerparity.translation.passes.syntax import NUMBER
-from layerparity.translation.writers.keras.initializers import Initializers
-from layerparity.translation.writers.keras.operands import (
-    NoRule,
-    Tensor,
-    keras_type,
-    literal,
-    sequence,
-    typed,
-)
-from layerparity.translation.writers.keras.rules import LAYER_RULES, RULES
-from layerparity.translation.writers.keras.rules.table import Rule
-from parity_core.arrays import Array
+from layerparity.translation.writers.keras.operands import keras_type, typed
+from layerparity.translation.writers.operands import NoRule, sequence
+from layerparity.translation.writers.steps import StepWriter
+from layerparity.translation.writers.table import Table
 from parity_core.vocabulary import Op
 
-# What a stock layer's setting is called as an argument, if the user's code has no name for it.
-_ARGUMENTS = {
-    "rate": "dropout",
-    "units": "{layer}_units",
-    "filters": "{layer}_filters",
-    "rows": "num_embeddings",
-    "width": "embedding_dim",
-    "groups": "num_groups",
-    "heads": "num_heads",
-    "head_size": "head_dim",
-}
+TABLE = Table()
 # A weight's role -> the attribute of Keras's layer that holds it.
 _WEIGHTS = {
     "kernel": "kernel",
@@ -48,121 +23,33 @@ _WEIGHTS = {
 }
 
 
-@dataclass
-class Filling:
-    """Where the weights go: arrays to variables, and each stock module to its Keras layers."""
-
-    arrays: dict[tuple[Instance, Access], Array] = field(default_factory=dict)
-    layers: dict[Module, dict[tuple[Instance, Access], None]] = field(default_factory=dict)
-    # The code that builds each of those modules' last layer.
-    codes: dict[Module, str] = field(default_factory=dict)
-    # Those of `arrays` that a new model needs too, and that no initializer gives.
-    by_path: list[tuple[Instance, Access]] = field(default_factory=list)
-
-
-class Shared(Protocol):
-    rules: Mapping[str, Rule]
-    used: set[Value]
-    instances: dict[Module, Instance]
-    filling: Filling
-    initializers: Initializers
-
-
-class StepWriter:
-    """It is the `Context` of a rule. `place` tells a step from all others of its `call`."""
-
-    def __init__(
-        self, shared: Shared, instance: Instance, body: Body, step: Step, place: Any
-    ) -> None:
-        self.shared, self.instance, self.body, self.step = shared, instance, body, step
-        self.op, self.results, self._place, self._count = step.op, step.outputs, place, 0
-        self._module = step.layer.module if step.layer else None
-        # The only layers that a function's rule builds are dropouts.
-        self._path = step.layer.path if step.layer else ("dropout",)
+class KerasStep(StepWriter):
+    table, mode = TABLE, "training"
 
     @property
     def dtype(self) -> str:
+        """That of the first result."""
         return keras_type(self.results[0].dtype)
 
-    def is_used(self, value: Value) -> bool:
-        return value in self.shared.used
-
-    def variables(self, code: str, *names: str) -> list[str]:
-        return self.body.add(code, *names)
-
-    def size(self, setting: str, value: Any) -> str:
-        source = self._module.argument_sources.get(setting, "") if self._module else ""
-        layer = next((part for part in reversed(self._path) if not part.isdigit()), "layer")
-        usual = _ARGUMENTS.get(setting, setting).format(layer=layer)
-        return f"{NUMBER}({value!r}, {source!r}, {usual!r})"
-
     def initializers(self, is_depthwise: bool = False) -> dict[str, str]:
-        assert self._module is not None
+        """The keywords that make a stock layer's weights start as the module's do."""
         return self.shared.initializers.of_a_layer(self._module, self.op, is_depthwise)
 
     def seed(self) -> str:
+        """The code of the generator that this instance draws its random numbers from."""
         return written(self.instance.add("seed", ("seed",), "keras.random.SeedGenerator()"))
 
-    def layer(
-        self, code: str, suffix: str = "", is_filled: bool = False, is_listed: bool = False
-    ) -> str:
-        self._count += 1
-        module, path = self._module, self._path
-        if is_listed and not path[-1].isdigit():
-            path = (*path, "0")
-        # A frozen batch norm would stop using the batch's statistics, which torch's does not.
-        if is_filled and module and module.is_frozen and self.op is not Op.BATCH_NORM:
-            code = f"{code[:-1]}, trainable=False)".replace("(, ", "(")
-        access = self.instance.add((module or self._place, self._count), path, code, suffix)
-        if is_filled and module:
-            self.shared.filling.layers.setdefault(module, {})[self.instance, access] = None
-            self.shared.filling.codes[module] = code
-        return written(access)
-
-    def results_of(self, arguments: dict[str, Any]) -> list[Any]:
-        own: dict[Op, Rule] = {
-            Op.STORED: self._stored,
-            Op.ATTRIBUTE: self._attribute,
-            Op.SIZE: Tensor.size,
-            Op.ARITHMETIC: self._arithmetic,
-            Op.TRAINING: lambda: "training",
-            Op.GUARD: self._guard,
-            Op.FOREIGN: self._foreign,
-        }
-        if self.op in own:
-            result = own[self.op](*(arguments[name] for name in self.op.parameters))
-        elif self.step.layer:
-            result = LAYER_RULES[self.op].write(self, **arguments)
-        elif self.op in RULES:
-            result = RULES[self.op](self, **arguments)
-        else:
-            raise NoRule
-        return result if isinstance(result, list) else [result]
-
-    def _foreign(self, args: tuple[Any, ...], kwargs: dict[str, Any], why: str) -> Any:
-        if not (rule := self.shared.rules.get(self.step.spelling)):
-            raise NoRule(why)
-        try:
-            with suppress(ValueError):  # It is built in, and shows no signature.
-                inspect.signature(rule).bind(*args, **kwargs)
-        except TypeError:
-            raise NoRule("with these arguments") from None
-        return rule(*args, **kwargs)
-
-    def _attribute(self, name: str) -> str:
-        source = self.instance.module.attribute_sources.get(name, "")
-        code = f"{NUMBER}({literal(self.results[0].number)}, {source!r}, {name!r})"
-        return written(self.instance.add(("attribute", name), (f"{name}_",), code))
+    def _frozen(self, code: str) -> str:
+        """A frozen batch norm would stop using the batch's statistics, which torch's does not."""
+        if self.op is Op.BATCH_NORM:
+            return code
+        return f"{code[:-1]}, trainable=False)".replace("(, ", "(")
 
     def _stored(self, stored: Stored) -> str:
         if stored.layer is not None:
             return self._of_a_layer(stored, stored.layer)
-        owner, sizes = self.shared.instances[stored.owner], list[Any](stored.shape)
-        for axis, size in enumerate(stored.shape):
-            if size > 1 and stored.is_trainable:
-                source = stored.size_sources[axis] if stored.size_sources else ""
-                sizes[axis] = f"{NUMBER}({size}, {source!r}, {stored.name + '_size'!r})"
-        settings = [f"shape={sequence(sizes)}"]
+        owner = self.shared.instances[stored.owner]
+        settings = [f"shape={sequence(self.sizes_of(stored))}"]
         if (dtype := keras_type(stored.array.dtype.name)) != "float32":
             settings.append(f"dtype={dtype!r}")
         if dtype == "int32" and (stored.array.astype(dtype) != stored.array).any():
@@ -210,10 +97,3 @@ class StepWriter:
         elif symbol not in ("int", "float"):
             code = f"ops.{symbol}({code})"
         return f"ops.cast({code}, 'int32')" if self.dtype == "int32" and not is_whole else code
-
-    def _guard(self, condition: Any, holds: bool) -> list[Any]:
-        """A merged program's conditions must all hold."""
-        line = self.step.line
-        message = f"the original takes another path here: {PurePath(line).name}: {code_at(line)}"
-        self.body.add(f"require({condition}, {message.removesuffix(': ')!r})")
-        return []

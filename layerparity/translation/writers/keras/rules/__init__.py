@@ -1,7 +1,6 @@
 """One small rule for each operation, which prints it as Keras code. Importing a file adds its own.
 
 The passes have chosen every tensor's axis order before, so no rule moves an axis for layout's sake.
-An operation that a stock layer can make has a second rule beside its own, which builds that layer.
 """
 
 from layerparity.translation.writers.keras.rules import (  # noqa: F401
@@ -13,6 +12,6 @@ from layerparity.translation.writers.keras.rules import (  # noqa: F401
     shapes,
     windows,
 )
-from layerparity.translation.writers.keras.rules.table import LAYER_RULES, RULES, has_layer
+from layerparity.translation.writers.keras.steps import TABLE
 
-__all__ = ["LAYER_RULES", "RULES", "has_layer"]
+__all__ = ["TABLE"]

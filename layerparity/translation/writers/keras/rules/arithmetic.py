@@ -4,15 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from layerparity.translation.writers.keras.operands import (
-    Tensor,
+from layerparity.translation.writers.keras.operands import Tensor, keras_type, typed
+from layerparity.translation.writers.keras.rules.table import Context, writes
+from layerparity.translation.writers.operands import (
     is_just,
-    keras_type,
     one_or_several,
     sequence,
-    typed,
 )
-from layerparity.translation.writers.keras.rules.table import Context, writes
 from parity_core.vocabulary import Op
 
 

@@ -1,25 +1,13 @@
 """Picking parts of a tensor, and writing to them."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from layerparity.translation.writers.keras.operands import NoRule, Tensor
+from layerparity.translation.writers.keras.operands import Tensor
 from layerparity.translation.writers.keras.rules.table import Context, writes
+from layerparity.translation.writers.operands import NoRule, index_code
 from parity_core.vocabulary import Op
 
 _ALL = slice(None)
-
-
-def index_code(parts: Sequence[Any]) -> str:
-    def written(part: Any) -> str:
-        if not isinstance(part, slice):
-            return f"{part}"
-        ends = ("" if end is None else f"{end}" for end in (part.start, part.stop, part.step))
-        return ":".join(ends).removesuffix(":")
-
-    while len(parts) > 1 and parts[-1] == _ALL:
-        parts = parts[:-1]
-    return ", ".join(map(written, parts)) or "..."
 
 
 @writes(Op.SLICE)

@@ -2,8 +2,13 @@
 
 from typing import Any
 
-from layerparity.translation.writers.keras.operands import Number, Tensor, is_just, sequence
+from layerparity.translation.writers.keras.operands import Tensor, typed
 from layerparity.translation.writers.keras.rules.table import Context, writes
+from layerparity.translation.writers.operands import (
+    Number,
+    is_just,
+    sequence,
+)
 from parity_core.vocabulary import Op
 
 
@@ -31,7 +36,7 @@ def _constant(op: Context, data: Any) -> str:
     def nested(item: Any) -> str:
         if isinstance(item, list | tuple):
             return f"[{', '.join(map(nested, item))}]"
-        return item.as_type(op.dtype) if isinstance(item, Number) else f"{item}"
+        return typed(item, op.dtype) if isinstance(item, Number) else f"{item}"
 
     return f"ops.convert_to_tensor({nested(data)}, {op.dtype!r})"
 
@@ -43,13 +48,13 @@ def _arange(op: Context, start: Any, stop: Any, step: Any) -> str:
         given = [stop] if is_just(start, 0) else [start, stop]
     is_whole = all(isinstance(n, int) or getattr(n, "dtype", "") == "int32" for n in given)
     dtype = "int32" if is_whole else "float32"
-    code = f"ops.arange({', '.join(f'{each.as_type(dtype)}' for each in given)})"
+    code = f"ops.arange({', '.join(typed(each, dtype) for each in given)})"
     return code if dtype == op.dtype else f"ops.cast({code}, {op.dtype!r})"
 
 
 @writes(Op.LINSPACE)
 def _linspace(op: Context, start: Any, stop: Any, count: Any) -> str:
-    first, last, points = (each.as_type("float32") for each in (start, stop, count))
+    first, last, points = (typed(each, "float32") for each in (start, stop, count))
     step = f"(({last}) - ({first})) / ops.maximum({points} - 1.0, 1.0)"
     return f"ops.cast(ops.arange({count}), 'float32') * ({step}) + {first}"
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from layerparity.translation.writers.keras.operands import Tensor, one_or_several, sequence
-from layerparity.translation.writers.keras.rules.table import (
-    Context,
-    affine,
-    false_if_absent,
-    through,
-    writes,
-    writes_layer,
+from layerparity.translation.writers.keras.operands import Tensor
+from layerparity.translation.writers.keras.rules.table import Context, through, writes, writes_layer
+from layerparity.translation.writers.operands import (
+    one_or_several,
+    sequence,
 )
+from layerparity.translation.writers.table import affine, false_if_absent
 from parity_core.vocabulary import Op
 
 # Those with no settings, by Keras's names.

@@ -4,7 +4,8 @@ from typing import Any
 
 from layerparity.translation.writers.keras.operands import Tensor
 from layerparity.translation.writers.keras.rules.networks import dropped, linear
-from layerparity.translation.writers.keras.rules.table import Context, call, writes, writes_layer
+from layerparity.translation.writers.keras.rules.table import Context, writes, writes_layer
+from layerparity.translation.writers.table import call
 from parity_core.vocabulary import Op
 
 _RECURRENT_LAYERS = {"lstm": "LSTM", "gru": "GRU", "tanh": "SimpleRNN", "relu": "SimpleRNN"}

@@ -6,16 +6,16 @@ from itertools import takewhile
 from typing import Any
 
 from layerparity.translation.ir.program import Value
-from layerparity.translation.writers.keras.operands import (
+from layerparity.translation.writers.keras.operands import Tensor
+from layerparity.translation.writers.keras.rules.table import Context, writes
+from layerparity.translation.writers.operands import (
     Number,
-    Tensor,
+    index_code,
     is_just,
     number,
     one_or_several,
     sequence,
 )
-from layerparity.translation.writers.keras.rules.indexing import index_code
-from layerparity.translation.writers.keras.rules.table import Context, writes
 from parity_core.vocabulary import Op
 
 Widths = Sequence[Sequence[Any]]
@@ -28,8 +28,7 @@ def _permute(op: Context, x: Tensor, order: list[int]) -> Tensor:
 
 @writes(Op.UNSQUEEZE)
 def _unsqueeze(op: Context, x: Tensor, axes: list[int]) -> Tensor:
-    own = iter(range(x.rank))
-    return x.rearranged([None if a in axes else next(own) for a in range(x.rank + len(axes))])
+    return x.with_new_axes(axes)
 
 
 @writes(Op.SQUEEZE)

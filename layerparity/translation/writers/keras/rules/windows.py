@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from layerparity.translation.writers.keras.operands import NoRule, Tensor, number, sequence
+from layerparity.translation.writers.keras.operands import Tensor
 from layerparity.translation.writers.keras.rules.shapes import Widths, padded
-from layerparity.translation.writers.keras.rules.table import (
-    Context,
-    affine,
-    call,
-    false_if_absent,
-    through,
-    writes,
-    writes_layer,
+from layerparity.translation.writers.keras.rules.table import Context, through, writes, writes_layer
+from layerparity.translation.writers.operands import (
+    NoRule,
+    number,
+    sequence,
+    short,
+    unless_all,
 )
+from layerparity.translation.writers.table import affine, call, false_if_absent
 from parity_core.vocabulary import Op
 
 _RESIZING = {
@@ -23,14 +23,6 @@ _RESIZING = {
     "linear": ("resized", ""),
     "cubic": ("resized", ", cubic=True"),
 }
-
-
-def _short(settings: Sequence[Any]) -> str:
-    return f"{settings[0]}" if len(set(settings)) == 1 else sequence(settings)
-
-
-def _unless_ones(settings: Sequence[Any]) -> str | None:
-    return None if set(settings) == {1} else _short(settings)
 
 
 def _padded(x: Tensor, widths: Widths, mode: str = "constant", value: Any = 0) -> Tensor:
@@ -74,7 +66,7 @@ def _conv(
 ) -> str:
     is_depthwise = 1 < groups == x.shape[-1] == kernel.shape[0] and x.rank < 5
     can_stride = _can_stride(strides, dilations, is_depthwise)
-    settings = f"{_short(strides) if can_stride else 1}, dilation_rate={_short(dilations)}"
+    settings = f"{short(strides) if can_stride else 1}, dilation_rate={short(dilations)}"
     if padding_mode == "constant" and _is_same(kernel, padding, strides, dilations):
         settings += ", padding='same'"
     else:
@@ -114,18 +106,18 @@ def _conv_layer(
     if padding_mode != "constant":
         x = _padded(x, padding, padding_mode)
     elif any(map(any, padding)) and not is_same:
-        widths = _short([before for before, _ in padding])
+        widths = short([before for before, _ in padding])
         x = x.with_code(f"{op.layer(f'layers.ZeroPadding{rank}D({widths})', 'padding')}({x})")
-    size = op.size("kernel_size", window[0]) if rank == 1 < window[0] else _short(window)
+    size = op.size("kernel_size", window[0]) if rank == 1 < window[0] else short(window)
     settings = {
-        "strides": _unless_ones(strides),
+        "strides": unless_all(1, strides),
         "padding": "'same'" if is_same else None,
-        "dilation_rate": _unless_ones(dilations),
+        "dilation_rate": unless_all(1, dilations),
         "use_bias": false_if_absent(bias),
     }
     if groups == 1:
         return through(op, x, f"layers.Conv{rank}D", op.size("filters", filters), size, **settings)
-    times = _unless_ones([filters // groups])
+    times = unless_all(1, [filters // groups])
     return through(op, x, f"layers.DepthwiseConv{rank}D", size, depth_multiplier=times, **settings)
 
 
@@ -149,7 +141,7 @@ def _conv_transpose(
 ) -> str:
     if set(dilations) != {1}:
         raise NoRule("with dilation")
-    settings = f"{_short(strides)}, output_padding=0"
+    settings = f"{short(strides)}, output_padding=0"
     whole = x.with_code(_by_groups("conv_transpose", x, kernel, settings, groups))
     widths = [[number(-cut) for cut in ends] for ends in _cropped_by(padding, output_padding)]
     return affine(_padded(whole, widths).code, None, bias)
@@ -166,7 +158,7 @@ def _has_transposed_layer(x: Any, kernel: Any, groups: int, **window: Any) -> bo
 @writes_layer(Op.CONV_TRANSPOSE, when=_has_transposed_layer)
 def _conv_transpose_layer(op: Context, x: Tensor, kernel: Any, bias: Any, **window: Any) -> str:
     rank, kind = x.rank - 2, f"layers.Conv{x.rank - 2}DTranspose"
-    sizes = op.size("filters", kernel.shape[1]), _short(kernel.shape[2:]), _short(window["strides"])
+    sizes = op.size("filters", kernel.shape[1]), short(kernel.shape[2:]), short(window["strides"])
     whole = through(op, x, kind, *sizes, use_bias=false_if_absent(bias))
     if not any(map(any, window["padding"])):
         return whole
@@ -198,9 +190,7 @@ def _max_pool(
         raise NoRule("with dilation")
     more = _room_for_a_last_window(size, strides, padding, ceil_mode)
     widths = [(a, b + extra if extra else b) for (a, b), extra in zip(padding, more, strict=True)]
-    return (
-        f"ops.max_pool({_padded(x, widths, value='-math.inf')}, {_short(size)}, {_short(strides)})"
-    )
+    return f"ops.max_pool({_padded(x, widths, value='-math.inf')}, {short(size)}, {short(strides)})"
 
 
 @writes(Op.AVG_POOL)
@@ -218,7 +208,7 @@ def _avg_pool(
 
     def pooled(y: Tensor, edge: int) -> str:
         y = _padded(_padded(y, padding, value=edge), [(0, extra) for extra in more])
-        return f"ops.average_pool({y}, {_short(size)}, {_short(strides)})"
+        return f"ops.average_pool({y}, {short(size)}, {short(strides)})"
 
     if not any(more) and (counts_padding or not any(map(any, padding))):
         return pooled(x, 0)
@@ -232,7 +222,7 @@ def _has_pooling_layer(padding: Widths, dilations: list[int], ceil_mode: bool, *
 @writes_layer(Op.MAX_POOL, Op.AVG_POOL, when=_has_pooling_layer)
 def _pooling_layer(op: Context, x: Tensor, size: list[int], strides: list[int], **_: Any) -> str:
     kind = f"layers.{'Max' if op.op is Op.MAX_POOL else 'Average'}Pooling{x.rank - 2}D"
-    return through(op, x, kind, _short(size), _short(strides))
+    return through(op, x, kind, short(size), short(strides))
 
 
 @writes(Op.ADAPTIVE_MAX_POOL, Op.ADAPTIVE_AVG_POOL)

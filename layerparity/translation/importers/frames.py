@@ -8,13 +8,13 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-import torch
-
 from parity_core import source_lines
 from parity_core.source_lines import is_users, is_users_file
 
-# torch's own composite layers are translated as the user's are.
-_LAYERS = str(Path(torch.nn.modules.__file__).parent)
+# A framework's own composite layers are translated as the user's are. These folders hold them.
+_LAYERS = ("/torch/nn/modules/", "keras/src/layers/")
+# These only pass calls on.
+_BASES = ("module.py", "layer.py")
 _POSITIONS: dict[tuple[str, int, bytes], list[int]] = {}
 
 
@@ -29,7 +29,9 @@ def _is_model_code(code: CodeType) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_a_models_file(file: str) -> bool:
-    return is_users_file(file) or (file.startswith(_LAYERS) and Path(file).name != "module.py")
+    path = Path(file)
+    is_a_layer = any(folder in path.as_posix() for folder in _LAYERS) and path.name not in _BASES
+    return is_a_layer or is_users_file(file)
 
 
 def line_of(frames: list[FrameType]) -> str:
@@ -54,7 +56,7 @@ def names_of(frames: list[FrameType], wanted: set[int]) -> dict[int, list[str]]:
     """By object id. Names on the running line come first. A helper's parameters are left out."""
     found: dict[int, list[str]] = {}
     for depth, frame in enumerate(reversed(frames)):
-        if (code := frame.f_code) is torch.nn.Sequential.forward.__code__:
+        if (code := frame.f_code).co_qualname == "Sequential.forward":
             continue  # It calls every value "input".
         skipped = code.co_varnames[: code.co_argcount] if depth else ()
         own = [

@@ -1,13 +1,10 @@
-"""From a program's scopes to instances: each step through its rule, each scope as a `call`."""
+"""From a program's scopes to instances: each step through its rule, each scope as a method."""
 
 import ast
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
-
-import keras
 
 from layerparity.translation.ir.program import (
     Module,
@@ -26,11 +23,10 @@ from layerparity.translation.passes.naming import returning_at_once, statements_
 from layerparity.translation.passes.routing import Routes
 from layerparity.translation.passes.statements import Body
 from layerparity.translation.passes.syntax import VARIABLE, parsed, variables_in
-from layerparity.translation.writers.keras.initializers import Initializers
-from layerparity.translation.writers.keras.operands import NoRule, Number, Tensor, number, sequence
-from layerparity.translation.writers.keras.rules.table import Rule, call
-from layerparity.translation.writers.keras.steps import Filling, StepWriter
-from layerparity.translation.writers.keras.target import RESERVED
+from layerparity.translation.passes.target import Target
+from layerparity.translation.writers.operands import NoRule, Number, Tensor, number, sequence
+from layerparity.translation.writers.steps import Filling, StepWriter
+from layerparity.translation.writers.table import Rule, call
 from parity_core.vocabulary import Op, Type
 
 # These say which operation is meant, so they never become a class's arguments.
@@ -42,6 +38,7 @@ _RESULTS = {
     Op.BROADCAST: "expanded",
     Op.CONCAT: "joined",
     Op.MATMUL: "product",
+    **dict.fromkeys((Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.GREATER, Op.AND), "mask"),
     Op.MUL: "product",
     Op.PAD: "padded",
     Op.RESHAPE: "reshaped",
@@ -50,11 +47,29 @@ _RESULTS = {
 }
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """All that tells one framework's classes from another's, before they are put in a file."""
+
+    target: Target
+    tensor: type[Tensor]
+    step: type[StepWriter]
+    initializers: Callable[[Program], Any]
+    # The attributes that a model has for itself, and those that any other layer has.
+    of_a_model: Collection[str]
+    of_a_layer: Collection[str]
+    # By "bool" and "int": the code that converts such an input, with {} in its place.
+    conversions: Mapping[str, str]
+    # The function that takes one of two ways by a size, if Python's `if` will not do.
+    cond: str | None
+
+
 @dataclass
 class Writer:
     """`awkward` are modules that cannot be classes: they take nothing, or their calls differ."""
 
     program: Program
+    dialect: Dialect
     rules: Mapping[str, Rule]
     problems: list[Problem] = field(default_factory=list)
     awkward: list[Module] = field(default_factory=list)
@@ -64,8 +79,8 @@ class Writer:
         self.live, self.routes = set(self.program.live_steps()), Routes(self.program)
         operands = (value for step in self.live for value in step.operands)
         self.used = {*values_in(self.program.output), *operands}
-        self.initializers = Initializers(self.program)
-        self.root = Instance(self.program.root.module, _attributes_of(keras.Model))
+        self.initializers = self.dialect.initializers(self.program)
+        self.root = Instance(self.program.root.module, self.dialect.of_a_model)
         self.instances = {self.root.module: self.root}
         _Call(self, self.program.root, self.root).write(list(self.program.root.arguments))
 
@@ -73,7 +88,8 @@ class Writer:
 class _Call:
     def __init__(self, writer: Writer, scope: Scope, instance: Instance) -> None:
         self.writer, self.scope, self.instance = writer, scope, instance
-        self.body = Body(RESERVED)
+        self.dialect, self.reserved = writer.dialect, writer.dialect.target.reserved
+        self.body, self.taken = Body(self.reserved), list[Any]()
         self.operands: dict[Value, Any] = {}
         self._counts: Counter[Any] = Counter()
 
@@ -81,6 +97,7 @@ class _Call:
         """It gives the results, in terms of its own parameters and variables."""
         for value in parameters:
             self._take(value)
+            self.taken.append(self.operands[value])
         self._items(self.scope)
         results = {value: self.operands[value] for value in self.writer.routes.given_by(self.scope)}
         if self.scope.parent is None:
@@ -103,7 +120,7 @@ class _Call:
         variable, self.body = outer.new_block(hint)
         for value in parameters:
             usual = "state" if self.body.parameters else "index"
-            name = identifier(next(iter(value.names.get(self.scope, ())), usual), RESERVED)
+            name = identifier(next(iter(value.names.get(self.scope, ())), usual), self.reserved)
             self.body.parameters[code := self.body.variable(name)] = name
             self._bind(value, code, name)
         self._items(block)
@@ -113,12 +130,13 @@ class _Call:
         return variable
 
     def _branch(self, step: Step) -> None:
-        """The mode is known in Python. A size may be a tensor."""
+        """The mode is known in Python. A size may be a tensor of a graph."""
         condition = step.arguments["condition"]
         sides = [self._block(step.arguments[each], each) for each in ("then", "otherwise")]
         given = ", ".join([f"{self._operand(condition)}", *sides])
-        is_plain = condition.step is not None and condition.step.op is Op.TRAINING
-        self._bind_results(step, f"({given})" if is_plain else f"ops.cond({given})")
+        is_the_mode = condition.step is not None and condition.step.op is Op.TRAINING
+        is_plain = is_the_mode or self.dialect.cond is None
+        self._bind_results(step, f"({given})" if is_plain else f"{self.dialect.cond}({given})")
         self.body.lines[-1].is_an_if = is_plain
 
     def _loop(self, step: Step) -> None:
@@ -140,18 +158,18 @@ class _Call:
         scope, body = self.scope, self.body
         known = [scope.arguments.get(value), *(n for each in value.names.values() for n in each)]
         usual = _usual_name(value)
-        name = identifier(next(filter(None, known), usual), RESERVED)
+        name = identifier(next(filter(None, known), usual), self.reserved)
         code = body.variable(name)
         body.parameters[code] = unused(name, [*body.parameters.values()])
-        if scope.parent is None and "float" not in value.dtype:  # Keras may pass it as a float.
+        if scope.parent is None and "float" not in value.dtype:
             value.names.setdefault(scope, []).insert(0, name)
-            code = f"ops.cast({code}, 'bool')" if value.dtype == "bool" else f"as_int32({code})"
+            code = self.dialect.conversions["bool" if value.dtype == "bool" else "int"].format(code)
         self._bind(value, code, "x")
 
     def _finish(self) -> None:
         instance = self.instance
         lengths = {n: len(each) for n, each in instance.members.items() if isinstance(each, list)}
-        statements = returning_at_once(rolled(statements_of(self.body), lengths, RESERVED))
+        statements = returning_at_once(rolled(statements_of(self.body), lengths, self.reserved))
         before = instance.statements
         if before and [*map(ast.dump, before)] != [*map(ast.dump, statements)]:
             self.writer.awkward.append(self.scope.module)
@@ -188,13 +206,11 @@ class _Call:
 
     def _instance_of(self, module: Module) -> Instance:
         known = (child for child in self.instance.children() if child.module is module)
-        return next(known, Instance(module, _attributes_of(keras.layers.Layer), self.instance))
+        return next(known, Instance(module, self.dialect.of_a_layer, self.instance))
 
     def _step(self, step: Step) -> None:
         self._counts[place := (step.line, step.op)] += 1
-        writing = StepWriter(
-            self.writer, self.instance, self.body, step, (*place, self._counts[place])
-        )
+        writing = self.dialect.step(self, step, (*place, self._counts[place]))
         try:
             results = writing.results_of(self._arguments(step))
         except NoRule as missing:
@@ -203,7 +219,7 @@ class _Call:
             results = ["None"] * len(step.outputs)
         for value, result in zip(step.outputs, results, strict=True):
             if step.is_inline:
-                self.operands[value] = _operand_for(value, result)
+                self.operands[value] = self._operand_for(value, result)
             else:
                 self._bind(value, f"{result}", _hint_for(step, value))
         if step.op is Op.SIZE and step.arguments["axis"] == step.arguments["x"].rank - 1:
@@ -235,18 +251,16 @@ class _Call:
         if code.startswith(VARIABLE):
             known = self.body.names.setdefault(code, [])
             known += [name for name in value.names.get(self.scope, ()) if name not in known]
-        self.operands[value] = _as_operand(value, code)
+        self.operands[value] = self._as_operand(value, code)
 
+    def _operand_for(self, value: Value, result: Any) -> Any:
+        """For the result of an inline step, whose code stands wherever it is used."""
+        return result if isinstance(result, Tensor) else self._as_operand(value, f"({result})")
 
-def _operand_for(value: Value, result: Any) -> Any:
-    """For the result of an inline step, whose code stands wherever it is used."""
-    return result if isinstance(result, Tensor) else _as_operand(value, f"({result})")
-
-
-def _as_operand(value: Value, code: str) -> Any:
-    if value.shape is None:
-        return number(value.number, code, bool(value.free))
-    return Tensor.of(value, code)
+    def _as_operand(self, value: Value, code: str) -> Any:
+        if value.shape is None:
+            return number(value.number, code, bool(value.free))
+        return self.dialect.tensor.of(value, code)
 
 
 def _any_name(value: Value, otherwise: str) -> str:
@@ -277,8 +291,3 @@ def _nested(output: Any) -> str:
         listed = "".join(f"{_nested(item)}, " for item in output)
         return f"[{listed}]" if isinstance(output, list) else f"({listed})"
     return f"{output}"
-
-
-@cache
-def _attributes_of(base: Any) -> frozenset[str]:
-    return frozenset(dir(base(name="bare")))

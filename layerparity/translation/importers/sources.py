@@ -11,15 +11,14 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
-from torch import nn
-
+from parity_core.backends.loaded import framework_of
 from parity_core.source_lines import assignments_to, calls_within, constructors_of, is_users_file
 
 Result = TypeVar("Result")
 
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Pow)
 _FUNCTIONS = ("int", "float", "math.sqrt")
-# From such a heading on, a docstring is about torch's constructor and tensors.
+# From such a heading on, a docstring is about the original's constructor and tensors.
 _SECTION = re.compile(
     r"^\s*(Args|Arguments|Parameters|Attributes|Examples?|:param)\b", re.MULTILINE
 )
@@ -31,7 +30,7 @@ def _once_for_each_class(function: Callable[..., Result]) -> Callable[..., Resul
 
     @wraps(function)
     def remembering(*given: Any) -> Result:
-        key = tuple(type(each) if isinstance(each, nn.Module) else each for each in given)
+        key = tuple(type(each) if framework_of(each) else each for each in given)
         if key not in known:
             known[key] = function(*given)
         return known[key]
@@ -52,10 +51,14 @@ def of_attribute(owner: Any, attribute: str) -> str:
     return next((_hint(value, owner) for value, _, _ in assignments_to(owner, attribute)), "")
 
 
-def of_arguments(owner: Any, attribute: str, child: Any) -> dict[str, str]:
-    """With "4 * width" as the `out_features`, for `self.up = nn.Linear(width, 4 * width)`."""
+def of_arguments(
+    owner: Any, attribute: str, child: Any, place: int | None = None
+) -> dict[str, str]:
+    """With "4 * width" as the `out_features`, for `self.up = nn.Linear(width, 4 * width)`.
+    `place` is the child's among those of its class in that attribute. torch's know it."""
     calls = _of_each_call(owner, attribute, child)
-    place = _place_among_its_like(owner, attribute, child) if calls[1:] else 0
+    if place is None:
+        place = _place_among_its_like(owner, attribute, child) if calls[1:] else 0
     return dict(calls[place % len(calls)]) if calls else {}
 
 

@@ -1,4 +1,4 @@
-"""Calling a module's constructor again. The arguments that it once had are read off the module.
+"""Calling the constructor of a module or a layer again. Its arguments are read off what it holds.
 
 They may be wrong, so whoever uses the result compares it with the original.
 """
@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
 
-from layerparity.translation.importers.pytorch import sources
+from layerparity.translation.importers import sources
 from layerparity.translation.passes.arguments import FUNCTIONS
+from parity_core.backends.framework import Framework
 from parity_core.backends.generators import generators_kept
-from parity_core.backends.pytorch import FRAMEWORK
+from parity_core.backends.loaded import framework_of, framework_of_tensor
 from parity_core.backends.state import is_plain_object
 
 log = logging.getLogger(__name__)
@@ -35,24 +35,10 @@ def rebuilt(module: Any, changes: Mapping[str, float] = {}) -> Any:
             else:
                 arguments[name] = value
         with generators_kept():
-            return type(module)(**arguments).eval()
+            return type(module)(**arguments)
     except Exception as error:  # It is the user's code, with arguments that are only likely.
         log.info("%s cannot be built again: %s", type(module).__name__, error)
         return None
-
-
-def can_be_rebuilt(module: Any) -> bool:
-    """Whether that gives the same parts, with the same settings and sizes."""
-    new = rebuilt(module)
-    return new is not None and _outline_of(new) == _outline_of(module)
-
-
-def _outline_of(module: Any) -> list[Any]:
-    def numbers(part: Any) -> dict[str, float]:
-        return {name: each for name, each in vars(part).items() if type(each) in (int, float)}
-
-    shapes = [(name, each.shape) for name, each in module.named_parameters()]
-    return [*shapes, *((name, numbers(each)) for name, each in module.named_modules())]
 
 
 def numbers_of(module: Any) -> dict[str, float]:
@@ -71,9 +57,10 @@ def _configs_among(arguments: Mapping[str, Any]) -> list[Any]:
 def _arguments_of(module: Any) -> dict[str, Any]:
     """One that nothing shows is left to its default."""
     names, uses = [each.name for each in sources.parameters_of(module)], list(_uses_in(module))
-    found: dict[str, Any] = {}
+    noted = _framework(module).noted_arguments(module)
+    found: dict[str, Any] = {name: noted[name] for name in names if name in noted}
     for hint, value in uses:
-        if hint in names and not isinstance(value, nn.Module | Tensor):
+        if hint in names and not (framework_of(value) or framework_of_tensor(value)):
             found.setdefault(hint, value)
     for hint, value in uses:
         unknown = set(re.findall(r"[a-zA-Z_][\w.]*", hint)) - found.keys() - FUNCTIONS.keys()
@@ -85,22 +72,26 @@ def _arguments_of(module: Any) -> dict[str, Any]:
 def _uses_in(module: Any) -> Iterator[tuple[str, Any]]:
     """Code of the constructor, each with its value as the module shows it: in an attribute, in the
     size of a weight, in a count, or as an argument of a part."""
+    framework = _framework(module)
     for name, value in vars(module).items():
         # A stock layer holds a size once for each axis.
         is_repeated = isinstance(value, tuple) and len(set(map(repr, value))) == 1
-        yield name, value[0] if is_repeated and FRAMEWORK.is_stock(module) else value
-    if FRAMEWORK.is_stock(module):
+        yield name, value[0] if is_repeated and framework.is_stock(module) else value
+    if framework.is_stock(module):
         return
     yield from ((sources.of_attribute(module, name), each) for name, each in vars(module).items())
-    for attribute, weight in module.named_parameters(recurse=False):
-        yield from zip(sources.of_shape(module, attribute, weight.ndim), weight.shape, strict=True)
-    for attribute, child in module.named_children():
-        if hasattr(child, "__len__"):
-            yield sources.of_count(module, attribute), len(child)
+    for weight in (each for each in framework.own_weights(module, "") if each.is_parameter):
+        hints = sources.of_shape(module, weight.own_name, len(weight.shape))
+        yield from zip(hints, weight.shape, strict=True)
+    # A list of Keras layers is no layer itself, so the first of its items stands for it.
+    children = {path[0]: child for _, path, child in framework.children(module)[::-1] if path}
+    for attribute, child in reversed(children.items()):
+        if hasattr(held := getattr(module, attribute, None), "__len__"):
+            yield sources.of_count(module, attribute), len(held)  # type: ignore[arg-type]
         for part in _first_of_each_class(child):
-            if hints := sources.of_arguments(module, attribute, part):
+            if of_part := sources.of_arguments(module, attribute, part):
                 given = _arguments_of(part)
-                yield from ((hint, given[name]) for name, hint in hints.items() if name in given)
+                yield from ((hint, given[name]) for name, hint in of_part.items() if name in given)
 
 
 def _solved(hint: str, value: int, name: str, known: Mapping[str, Any]) -> dict[str, int]:
@@ -114,4 +105,14 @@ def _solved(hint: str, value: int, name: str, known: Mapping[str, Any]) -> dict[
 
 
 def _first_of_each_class(holder: Any) -> list[Any]:
-    return list({type(each): each for each in reversed(list(holder.modules()))}.values())[::-1]
+    found = {type(holder): holder}
+    for _, _, child in _framework(holder).children(holder):
+        for part in _first_of_each_class(child):
+            found.setdefault(type(part), part)
+    return list(found.values())
+
+
+def _framework(module: Any) -> Framework:
+    framework = framework_of(module)
+    assert framework is not None
+    return framework
