@@ -189,11 +189,11 @@ def from_keras(session: nox.Session) -> None:
 
 @session_in_shared
 def libraries(session: nox.Session) -> None:
-    """Translate models of timm, torchvision, torchaudio and transformers 5."""
+    """Translate and stream models of timm, torchvision, torchaudio and transformers 5."""
     venv = layered(session, ROOT / ".nox" / "libraries")
     run(session, "pip", "install", "-q", "transformers>=5", "pillow", venv=venv)
     run(session, "pip", "install", "-q", "--no-deps", *LIBRARIES, venv=venv)  # Or torch comes anew.
-    tests = ("tests/upstream/test_libraries.py", *session.posargs)
+    tests = ("tests/upstream/test_libraries.py", "tests/upstream/test_streams.py", *session.posargs)
     run(session, "python", "-m", *PYTEST, *tests, venv=venv)
 
 

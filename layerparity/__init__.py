@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from layerparity.twins.building import load
     from layerparity.twins.run import check_twins
     from parity_core.inputs import Input, Lengths
+    from parity_core.streams import Stream
 
 __all__ = [
     "Input",
     "Lengths",
     "Report",
+    "Stream",
     "TranslationError",
     "assert_parity",
     "assert_translation",
@@ -37,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(("Input", "Lengths"), "parity_core.inputs"),
     **dict.fromkeys(("assert_parity", "check", "compare"), "layerparity.checking"),
     "Report": "layerparity.report",
+    "Stream": "parity_core.streams",
     "TranslationError": "layerparity.translation.ir.program",
     "assert_translation": "layerparity.translation.guarding",
     "translate": "layerparity.translation.translating",

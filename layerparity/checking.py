@@ -22,6 +22,7 @@ from parity_core.backends.generators import generators_kept
 from parity_core.pair import Pair
 from parity_core.side import Side
 from parity_core.space import Case, Space
+from parity_core.streams import Stream
 from parity_core.undoing import exclusive, undone_by
 
 # Enough to see which sizes fail. The search ends there.
@@ -45,9 +46,10 @@ def check(
 ) -> Report:
     """Search `inputs` for a case where the two differ, and say where and why they do.
 
-    A side is a module, a layer, a function, an exported model or its path, or a recording's path.
-    Each input is an `Input`, a `Lengths` or a fixed array. `samples` adds cases of your own, each
-    an array or a tuple of arrays. `examples` is the number of random cases after the planned ones.
+    A side is a module, a layer, a function, an exported model or its path, a `Stream`, or a
+    recording's path. Each input is an `Input`, a `Lengths`, a fixed array, or a list, tuple or dict
+    of them. `samples` adds cases of your own, each an array or a tuple with an item for each input.
+    `examples` is the number of random cases after the planned ones.
     `tolerance` replaces the noise rule by an absolute bound. `output_axes` transposes the port's
     outputs of that rank into the reference's order. With `exact_inputs`, the models get no values
     but those of the cases. `signature` names the one to check of a SavedModel or a LiteRT file.
@@ -68,16 +70,16 @@ def check(
         raise ValueError(f"output_axes must list each axis once, from 0; got {output_axes}")
     with ExitStack() as undo:
         undo.enter_context(generators_kept())
-        sides, space = _opened(undo, (reference, port), inputs, training, signature)
+        sides, space = _opened(undo, (reference, port), inputs, samples, training, signature)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         space.dtype = min((side.dtype for side in sides), key=lambda dtype: dtype.itemsize)
         plan = partial(_planned, space, samples, examples, seed)
         space.introduce(sides, plan()[0])
         pair = Pair(sides[0], sides[1], tolerance, exact_inputs)
         trials = Trials(pair, space, Options(gradients, training, tuple(output_axes or ()) or None))
-        is_fixed = isinstance(space, RecordedSpace)
-        more = () if is_fixed else token_cases(sides, space, seed)
-        return concluded(trials, searched(trials, plan(), more), seed)
+        cases = trials.chunkings.planned(plan(), seed)
+        more = () if space.is_recorded else trials.chunkings.more(token_cases(sides, space, seed))
+        return concluded(trials, searched(trials, cases, more), seed)
 
 
 def compare(reference: Any, port: Any, *arrays: Any, **options: Any) -> Report:
@@ -114,16 +116,18 @@ def _opened(
     undo: ExitStack,
     models: Sequence[Any],
     inputs: Sequence[Any],
+    samples: Sequence[Any],
     training: bool,
     signature: str | None,
 ) -> tuple[list[Side], Space]:
     recordings = {i: opened(model, inputs) for i, model in enumerate(models) if is_recording(model)}
     if recordings and training:
         raise ValueError("a recording has no training mode; leave training=True out")
-    space = next(iter(recordings.values()))[1] if recordings else Space(inputs)
+    space = next(iter(recordings.values()))[1] if recordings else Space(inputs, samples=samples)
     sides: list[Side] = []
     for index, (model, convention) in enumerate(zip(models, space.conventions(), strict=True)):
-        if isinstance(model, str | Path) and Path(model).suffix.lower() == ".keras":
+        file = model.step if isinstance(model, Stream) else model
+        if isinstance(file, str | Path) and Path(file).suffix.lower() == ".keras":
             import impl_tf  # noqa: F401  Registers our own layer with Keras.
         convention.signature = signature
         is_live = index not in recordings

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from layerparity.checks.outputs import resolutions
 from layerparity.search.trials import Outcome, Trials
+from parity_core.axes import Shape
 from parity_core.errors import ModelError, Unsupported
 from parity_core.gaps import HOLLOW_SHARE, Gap
-from parity_core.space import Shape
 
 _WAS_LOST = "was NaN, clipped or lost in rounding noise"
 
@@ -69,7 +69,7 @@ def resolution_of_each(trials: Trials, outcomes: Sequence[Outcome]) -> dict[str,
     first = next((each for each in informative if each.case.is_usual), informative[0]).case
     found: dict[str, float] = {}
     with suppress(ModelError, Unsupported):
-        found = resolutions(trials.pair, trials.space.arrays(first), trials.framing)
+        found = resolutions(trials.pair, trials.set_up(first), trials.framing)
     for outcome in informative:
         case = outcome.case
         if case is first or (case.is_usual and case.size >= first.size and not case.silent):

@@ -36,6 +36,11 @@ def could_not_show(trials: Trials, outcomes: list[Outcome]) -> Report | None:
             "constant, so agreement proves nothing",
             "load or draw real weights, and give inputs that the model is defined on",
         )
+    if trials.chunkings and not any(_takes_several_steps(trials, each) for each in ran):
+        return _could_not_run(
+            "no input was longer than one chunk, so nothing was ever carried from step to step",
+            "give longer inputs, or allow smaller chunks",
+        )
     by_output = gaps_by_output(ran)
     if always_nan := [name for name, gaps in by_output.items() if all(g.is_all_nan for g in gaps)]:
         report = _could_not_run(
@@ -52,6 +57,11 @@ def could_not_show(trials: Trials, outcomes: list[Outcome]) -> Report | None:
     if lost := next(lost_ranges(ran), None):
         return _could_not_run(f"{lost}, which would hide any fault there", _LESS_NOISE)
     return None
+
+
+def _takes_several_steps(trials: Trials, outcome: Outcome) -> bool:
+    streams = (trials.chunkings.sizes(side, outcome.case) for side, _ in trials.chunkings)
+    return outcome.informative and all(len(sizes) > 1 for sizes in streams)
 
 
 def _could_not_run(finding: str, fix: str) -> Report:
@@ -73,7 +83,9 @@ def _always_raises(trials: Trials, outcomes: list[Outcome]) -> Report | None:
 
 
 def _how_it_was_called(trials: Trials, side: Side, outcome: Outcome) -> str:
-    arrays = side.convention.inputs(trials.space.arrays(outcome.case))
+    if side.convention.chunking:
+        return f"the {trials.pair.role_of(side)}'s step is {side.usage()}"
+    arrays = side.convention.inputs(trials.set_up(outcome.case))
     keywords = side.convention.keywords or [None for _ in arrays]
     given = []
     for keyword, array in zip(keywords, arrays, strict=True):
@@ -95,7 +107,7 @@ def _both_vary(trials: Trials, outcomes: list[Outcome]) -> Report | None:
 
 
 def _draws_at_random(trials: Trials, outcome: Outcome) -> bool:
-    arrays = trials.space.arrays(outcome.case)
+    arrays = trials.set_up(outcome.case)
     traceable = (side for side in outcome.unrepeatable if side.can(Capability.TRACE))
     nodes = (node for side in traceable for node in side.trace(arrays, trials.pair.mode()).nodes)
     return any(node.effect is Effect.DRAWS for node in nodes)
@@ -138,7 +150,7 @@ def _depends_on_the_input(trials: Trials, outcome: Outcome) -> bool:
 
 def _answers_to_two_inputs(trials: Trials, outcome: Outcome) -> tuple[Outputs, Outputs] | None:
     """Of the first side that can give both."""
-    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    pair, arrays = trials.pair, trials.set_up(outcome.case)
     for side in pair.sides:
         try:
             first = side.run(arrays, pair.mode())

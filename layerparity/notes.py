@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from layerparity.search.tokens import coverage_notes
 from layerparity.search.trials import Outcome, Trials
 from parity_core.side import Side
+from parity_core.space import Case, Space
 
 
 def what_was_left_out(trials: Trials, outcomes: list[Outcome]) -> Iterator[str]:
@@ -23,7 +24,30 @@ def what_was_left_out(trials: Trials, outcomes: list[Outcome]) -> Iterator[str]:
             "A compiled side draws other masks than its Python, so the two were compared by their "
             "averages. Check it in inference too, which resolves much more."
         )
+    yield from _how_it_was_cut(trials, [each.case for each in ran if each.informative])
+    yield from _where_it_was_padded(trials.space)
     yield from coverage_notes(trials.space, [outcome.case for outcome in ran])
+
+
+def _how_it_was_cut(trials: Trials, cases: list[Case]) -> Iterator[str]:
+    for side, chunking in trials.chunkings:
+        runs = [trials.chunkings.sizes(side, case) for case in cases]
+        low, high = min(map(min, runs)), max(map(max, runs))
+        sizes = f"{low} to {high}" if low < high else low
+        role, steps = trials.pair.role_of(side), max(map(len, runs))
+        yield f"The {role} ran in up to {steps} chunks, of size {sizes}."
+        if not chunking.allows_short_last:
+            yield "Only inputs that end with a whole chunk were tried."
+
+
+def _where_it_was_padded(space: Space) -> Iterator[str]:
+    for side in dict.fromkeys(item.side for item in space.lengths):
+        where = (
+            "on the left, on the right and on both sides"
+            if side == "both"
+            else f"on the {side} only"
+        )
+        yield f"Batches were padded {where}."
 
 
 def how_compared(trials: Trials) -> Iterator[str]:

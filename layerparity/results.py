@@ -132,6 +132,9 @@ class ReportData:
     precision: str | None = None
     snr: float | None = None
     lossy_layers: list[tuple[str, float]] = field(default_factory=list)
+    chunks: list[int] = field(default_factory=list)
+    first_chunk: int | None = None
+    first_frame: int | None = None
     repeat: str | None = None
     seed: int = 0
     notes: list[str] = field(default_factory=list)

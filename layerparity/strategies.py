@@ -5,12 +5,11 @@ from typing import Any
 from hypothesis import strategies as st
 
 from layerparity.search.planning import SCALES, SEEDS
-from parity_core.arrays import Array
 from parity_core.space import Case, Space
 
 
-def cases(*inputs: Any) -> st.SearchStrategy[tuple[Array, ...]]:
-    """Tuples of one array for each input, for your own `@given` with `compare`.
+def cases(*inputs: Any) -> st.SearchStrategy[tuple[Any, ...]]:
+    """Tuples of one array for each input, nested as those are, for your own `@given`.
 
     A case shrinks to the smallest sizes, a scale of 1 and no padding.
 
@@ -33,4 +32,4 @@ def cases(*inputs: Any) -> st.SearchStrategy[tuple[Array, ...]]:
         st.integers(0, SEEDS),
         is_padded=st.booleans(),
     )
-    return drawn.map(lambda case: tuple(space.arrays(case)))
+    return drawn.map(lambda case: space.nested(space.arrays(case)))

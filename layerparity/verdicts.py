@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from layerparity.coverage import covered_sizes, gaps_by_output, resolution_of_each
 from layerparity.diagnosis import Diagnosis, diagnose
+from layerparity.diagnosis.frames import first_frame
 from layerparity.diagnosis.losses import decibels, lossy_layers
 from layerparity.inconclusive import could_not_compare, could_not_show
 from layerparity.notes import how_compared, what_was_left_out
@@ -22,6 +23,7 @@ from layerparity.report import Fault, Report
 from layerparity.search.patterns import failing_pattern
 from layerparity.search.shrinking import shrunk
 from layerparity.search.trials import Outcome, Trials
+from layerparity.views.text import listed_chunks
 from parity_core.arrays import Arrays
 from parity_core.errors import summary_of
 from parity_core.gaps import worst
@@ -63,10 +65,19 @@ def _different(trials: Trials, outcomes: list[Outcome]) -> Report:
     if diagnosis is None:
         diagnosis = Diagnosis([Fault("unknown", "the cause was not looked into")])
     first, *others = diagnosis.faults
-    # With several faults, the sizes that fail may be those of any of them.
-    if not others and (pattern := failing_pattern(outcomes, trials.space)):
+    # With several faults, the sizes that fail may be those of any of them. With a stream, they
+    # depend on its chunks.
+    if not (others or trials.chunkings) and (pattern := failing_pattern(outcomes, trials.space)):
         first = replace(first, evidence=f"{first.evidence}; it fails {pattern}")
     case, gap = smallest.case, smallest.gap
+    chunks, frame = [], None
+    if streams := [side for side, _ in trials.chunkings]:
+        chunks = trials.chunkings.sizes(streams[-1], case)
+        if (theirs := trials.chunkings.sizes(streams[0], case)) != chunks:
+            diagnosis.notes.append(
+                f"Those are the port's chunks. The reference's are {listed_chunks(theirs)}."
+            )
+        frame = _optional(lambda: first_frame(trials, smallest), "the first frame", bugs)
     return Report(
         "different",
         error=gap.error,
@@ -81,6 +92,9 @@ def _different(trials: Trials, outcomes: list[Outcome]) -> Report:
         source=first.source,
         port_source=first.port_source,
         faults=[first, *others],
+        chunks=chunks,
+        first_chunk=frame.chunk if frame else None,
+        first_frame=frame.frame if frame else None,
         repeat=_how_to_repeat(case),
         notes=[*diagnosis.notes, *bugs],
         layers=diagnosis.layers,
@@ -104,7 +118,7 @@ def _what_is_unusual(case: Case) -> list[str]:
 
 
 def _how_to_repeat(case: Case) -> str:
-    if case.sample is not None or case.tokens is not None:
+    if case.sample is not None or case.tokens is not None or case.chunks:
         return f"the same call, seed={case.seed}"
     sizes = ", ".join(f"{name}={size}" for name, size in case.shape.items())
     return f"the same call with {sizes}, seed={case.seed}"
@@ -114,7 +128,7 @@ def _equal(trials: Trials, outcomes: list[Outcome]) -> Report:
     ran = [outcome for outcome in outcomes if outcome.gaps]
     notes = list(what_was_left_out(trials, outcomes))
     resolutions = resolution_of_each(trials, ran)
-    arrays = trials.space.arrays(next(outcome.case for outcome in ran if outcome.informative))
+    arrays = trials.set_up(next(outcome.case for outcome in ran if outcome.informative))
     hidden = _optional(lambda: _hidden_layers(trials, arrays, resolutions), "hidden layers", notes)
     if hidden:
         notes.append(

@@ -2,34 +2,37 @@
 
 import copy
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
+from parity_core import formulas
+from parity_core.arguments import items_in
+
 VALUE_LIMIT = 250_000_000
+SIDES = ("right", "left", "both")
 
 
 class Input:
-    """One input of a pair. Keywords are its axes in order, under any names: an int is fixed, and
-    a pair is an inclusive range. Inputs that use the same name share that axis.
+    """One input of a pair. Keywords are its axes in order, under any names: an int is fixed, a
+    pair is an inclusive range, and a text such as "past + time" follows from other axes. Inputs
+    that use the same name share that axis.
 
     >>> Input(batch=(1, 4), time=(7, 64), features=20).axes
     {'batch': (1, 4), 'time': (7, 64), 'features': (20, 20)}
     """
 
-    def __init__(self, /, **axes: int | tuple[int, int]) -> None:
-        self.axes = {name: _as_range(name, size) for name, size in axes.items()}
+    def __init__(self, /, **axes: int | tuple[int, int] | str) -> None:
+        self.axes = {name: _as_size(name, size) for name, size in axes.items()}
         self.vocabulary: int | None = None
         self.bounds: tuple[float, float] | None = None
         self.order_in_port: tuple[int, ...] = tuple(range(len(axes)))
         self.keywords: tuple[str | None, str | None] = (None, None)
-        if (largest := math.prod(high for _, high in self.axes.values())) > VALUE_LIMIT:
-            raise ValueError(
-                f"this Input has up to {largest:,} values, over the memory limit of "
-                f"{VALUE_LIMIT:,} (1 GB); lower the upper ends of its ranges"
-            )
+        require_room(size[1] for size in self.axes.values() if not isinstance(size, str))
 
     def tokens(self, vocabulary: int) -> "Input":
         """Integers from 0 to `vocabulary` - 1, in place of floats.
@@ -40,7 +43,7 @@ class Input:
         >>> check(lambda ids: table[ids], table.take, Input(time=(2, 9)).tokens(100)).verdict
         'equal'
         """
-        return self._with(vocabulary=_as_range("the vocabulary", vocabulary)[0])
+        return self._with(vocabulary=_as_range("the vocabulary", vocabulary, least=1)[0])
 
     def within(self, low: float, high: float) -> "Input":
         """Floats from `low` to `high`, for a model that is defined only there.
@@ -66,15 +69,15 @@ class Input:
             raise ValueError(f"port_order must list each of {', '.join(self.axes)} once")
         return self._with(order_in_port=tuple(list(self.axes).index(name) for name in names))
 
-    def keyword(self, reference: str | None, port: str | None) -> "Input":
-        """Pass it by these keywords. None passes it by position on that side.
+    def keyword(self, reference: str | None, port: str | EllipsisType | None = ...) -> "Input":
+        """Pass it by these keywords. One serves both sides, and None passes it by position.
 
         >>> from layerparity import check
         >>> x = Input(time=(2, 9)).keyword(None, "audio")
         >>> check(lambda x: 2 * x, lambda *, audio: audio + audio, x).verdict
         'equal'
         """
-        return self._with(keywords=(reference, port))
+        return self._with(keywords=(reference, reference if port is ... else port))
 
     def _with(self, **changes: Any) -> "Input":
         changed = copy.copy(self)
@@ -87,7 +90,8 @@ class Lengths:
     """An input of true lengths along the axis `time`, one for each item along `batch`.
 
     Padding holds random values, or `padding` for a model that relies on a certain value there.
-    With `isolated`, a side that lets padding in fails, even if the other side does the same.
+    It lies on the `side` "right", "left" or, for a mask, "both". With `isolated`, a model that lets
+    padding in fails, even if the other does the same.
 
     >>> from hypothesis import find
     >>> from layerparity import cases
@@ -104,10 +108,17 @@ class Lengths:
     isolated: bool = False
     # Set by `as_mask`: the name of its type, and its value at real positions.
     mask: tuple[str, bool] | None = None
+    side: str = "right"
 
-    def keyword(self, reference: str | None, port: str | None) -> "Lengths":
-        """Pass it by these keywords. None passes it by position on that side."""
-        return replace(self, keywords=(reference, port))
+    def __post_init__(self) -> None:
+        if self.side not in SIDES:
+            raise ValueError(
+                f"side must be one of {', '.join(map(repr, SIDES))}; got {self.side!r}"
+            )
+
+    def keyword(self, reference: str | None, port: str | EllipsisType | None = ...) -> "Lengths":
+        """Pass it by these keywords. One serves both sides, and None passes it by position."""
+        return replace(self, keywords=(reference, reference if port is ... else port))
 
     def as_mask(self, dtype: Any = "int64", real: int | bool = 1) -> "Lengths":
         """A (batch, time) mask in place of the lengths: `real` at real positions, and the other
@@ -127,12 +138,33 @@ class Lengths:
         return replace(self, mask=(name, bool(real)))
 
 
-def _as_range(name: str, size: Any) -> tuple[int, int]:
+def describes_inputs(nest: Any) -> bool:
+    """Whether it is an `Input` or a `Lengths`, or holds one."""
+    return any(isinstance(item, Input | Lengths) for item in items_in(nest))
+
+
+def require_room(largest_sizes: Iterable[int]) -> None:
+    if (largest := math.prod(largest_sizes)) > VALUE_LIMIT:
+        raise ValueError(
+            f"this Input has up to {largest:,} values, over the memory limit of "
+            f"{VALUE_LIMIT:,} (1 GB); lower the upper ends of its ranges"
+        )
+
+
+def _as_size(name: str, size: Any) -> tuple[int, int] | str:
+    if not isinstance(size, str):
+        return _as_range(name, size, least=0)
+    if not formulas.names_in(size):
+        raise ValueError(f"{name} is the text {size!r}, which names no axis; give it as an int")
+    return size
+
+
+def _as_range(name: str, size: Any, least: int) -> tuple[int, int]:
     ends = tuple(size) if isinstance(size, tuple | list) else (size, size)
     whole = all(isinstance(end, Integral) and not isinstance(end, bool) for end in ends)
-    if len(ends) != 2 or not whole or not 1 <= ends[0] <= ends[1]:
+    if len(ends) != 2 or not whole or not least <= ends[0] <= ends[1]:
         raise ValueError(
-            f"{name} must be an int of at least 1, or (low, high) with 1 <= low <= high; "
-            f"got {size!r}"
+            f"{name} must be an int of at least {least}, or (low, high) with {least} <= low <= "
+            f"high; got {size!r}"
         )
     return int(ends[0]), int(ends[1])

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from parity_core import nesting
+from parity_core.arguments import Keywords, Outline, by_keyword, items_in, mapped, own_names
 from parity_core.arrays import Array, Arrays, Outputs
 from parity_core.compact import thinned
 from parity_core.errors import Unsupported
@@ -20,6 +21,7 @@ from parity_core.noise import KnownNoise
 from parity_core.operations import Hook
 from parity_core.rounding import FLOAT32, Precision, Rounding
 from parity_core.specs import TensorSpec
+from parity_core.streams import Chunking
 
 Order = tuple[int, ...]
 # (the name of an output, its values) -> the weights of the loss, sum(weights * output)
@@ -62,8 +64,14 @@ class Gradients:
 class Convention:
     """How a side's inputs and outputs differ from the reference's, which is all callers see."""
 
-    keywords: Sequence[str | None] = ()
+    keywords: Keywords = ()
     input_orders: Mapping[int, Order] = field(default_factory=dict)
+    # How the inputs nest, if they do.
+    outline: Outline = ()
+    # The names of each input's axes, in this side's order, where they have names.
+    axes: Sequence[tuple[str, ...]] = ()
+    # How the inputs are cut, if the side is a stream.
+    chunking: Chunking | None = None
     output_orders: dict[str, Order] = field(default_factory=dict)
     output_names: dict[str, str] = field(default_factory=dict)
     skipped: set[nesting.Path] = field(default_factory=set)
@@ -75,9 +83,24 @@ class Convention:
     def inputs(self, arrays: Arrays) -> list[Array]:
         return [a.transpose(self.input_orders.get(i, range(a.ndim))) for i, a in enumerate(arrays)]
 
+    def arguments(self, count: int) -> list[tuple[str | None, Any]]:
+        """For so many inputs: each argument's keyword, if it has one, and its outline."""
+        return list(
+            by_keyword(self.outline or tuple(range(count)), self.keywords or [None] * count)
+        )
+
+    def names(self, count: int, parameters: Sequence[str] = ()) -> dict[int, str]:
+        """Of the inputs that have one, by position: a keyword, a key in a dict, or a parameter."""
+        found, unused = own_names(self.outline), iter(parameters)
+        for keyword, outline in self.arguments(count):
+            name = keyword or next(unused, "")
+            if name and len(positions := items_in(outline)) == 1:
+                found[positions[0]] = keyword or found.get(positions[0], name)
+        return found
+
     def split(self, given: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
-        """The inputs that go by position, and those that go by keyword."""
-        pairs = list(zip(self.keywords or [None] * len(given), given, strict=True))
+        """The arguments that go by position, and those that go by keyword."""
+        pairs = [(k, mapped(given.__getitem__, each)) for k, each in self.arguments(len(given))]
         args = [each for keyword, each in pairs if keyword is None]
         return args, {keyword: each for keyword, each in pairs if keyword}
 

@@ -1,20 +1,24 @@
 """All the cases that a list of inputs allows, and the arrays of each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from parity_core import arguments
 from parity_core.arrays import Array, Arrays, is_float
+from parity_core.axes import Axes, Shape
 from parity_core.backends.loaded import is_tensor, to_numpy
 from parity_core.compact import may_repeat, repeating
 from parity_core.inputs import Input, Lengths
 from parity_core.quantisation import Quantised
 from parity_core.side import Convention, Side
+from parity_core.spans import Spans, encoded, placed, real_frames
 from parity_core.specs import TensorSpec
+from parity_core.streams import Chunks
 
-Shape = dict[str, int]
 ENDS_SHARE = 0.2
 # A calibrated range spans this many of our standard deviations. Of normal data, it is 7 or 8.
 CALIBRATED_DEVIATIONS = 9
@@ -39,11 +43,13 @@ class Case:
     is_padded: bool = True
     # Whether the costly checks run too: gradients, statistics, and each side against itself.
     is_thorough: bool = False
+    # How a stream cuts it.
+    chunks: Chunks = ()
 
     @property
     def key(self) -> str:
         """Cases with one key have the same arrays."""
-        return repr(replace(self, sample=None, is_thorough=False))
+        return repr(replace(self, sample=None, is_thorough=False, chunks=()))
 
     @property
     def is_usual(self) -> bool:
@@ -52,38 +58,47 @@ class Case:
 
     @property
     def size(self) -> float:
-        return float(np.prod([float(n) for name, n in self.shape.items() if name != "sample"]))
+        """An empty axis leaves other inputs their values, so it counts as 1."""
+        return math.prod(float(n or 1) for name, n in self.shape.items() if name != "sample")
 
 
 class Space:
-    """With `is_compact`, large inputs are drawn so that a recording can hold them in few bytes."""
+    """With `is_compact`, large inputs are drawn so that a recording can hold them in few bytes.
 
-    def __init__(self, inputs: Sequence[Any], is_compact: bool = False) -> None:
+    With no `inputs`, the first of the `samples` shows how the arguments nest.
+    """
+
+    # Whether it has only stored cases, and no others can be run.
+    is_recorded = False
+
+    def __init__(
+        self, inputs: Sequence[Any], is_compact: bool = False, samples: Sequence[Any] = ()
+    ) -> None:
         self.is_compact = is_compact
-        for item in inputs:
+        items = arguments.items_in(tuple(inputs))
+        for item in [*items, *(each for each in inputs if each is None)]:
             if not (isinstance(item, Input | Lengths) or is_tensor(item)):
                 raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
-        self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in inputs]
+        # Flat, however they nest.
+        self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in items]
+        outline = arguments.outline_of(inputs or _arguments_of_the_first(samples))
+        self.outline = () if arguments.is_flat(outline) else outline
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
         # For inputs whose values are left to us: the range outside which a side does not hold.
         self.calibrated: dict[int, tuple[float, float]] = {}
         self._is_calibrated = False
-        self.drawn = [item for item in inputs if isinstance(item, Input)]
-        self.ranges: dict[str, tuple[int, int]] = {}
-        for item in self.drawn:
-            for name, ends in item.axes.items():
-                if self.ranges.setdefault(name, ends) != ends:
-                    raise ValueError(
-                        f"{name} is {self.ranges[name]} in one Input and {ends} in another; "
-                        "give a shared axis one range, or give the two axes different names"
-                    )
-        self.lengths = [item for item in inputs if isinstance(item, Lengths)]
-        for axis in (axis for item in self.lengths for axis in (item.batch, item.time)):
-            if axis not in self.ranges:
-                raise ValueError(
-                    f"Lengths needs an axis named {axis!r}; name one so, or pass your own names "
-                    "as Lengths(batch=..., time=...)"
-                )
+        self.drawn = [item for item in items if isinstance(item, Input)]
+        self.lengths = [item for item in items if isinstance(item, Lengths)]
+        self.axes = Axes(self.drawn, self.lengths)
+        # Of the axes that a case chooses.
+        self.ranges = self.axes.free
+        if any(item.side == "both" and not item.mask for item in self.lengths):
+            raise ValueError(
+                "a length cannot say where the real frames start; add .as_mask() to "
+                'Lengths(side="both")'
+            )
+        for convention in self.conventions() if self.drawn else ():
+            convention.arguments(len(items))  # It refuses keywords that do not fit the nests.
 
     @property
     def is_scaled(self) -> bool:
@@ -92,23 +107,34 @@ class Space:
 
     def conventions(self) -> tuple[Convention, Convention]:
         """How the reference and the port take these inputs."""
-        pairs = [getattr(item, "keywords", (None, None)) for item in self.inputs if self.drawn]
-        orders = {i: x.order_in_port for i, x in enumerate(self.inputs) if isinstance(x, Input)}
-        return Convention([p[0] for p in pairs]), Convention([p[1] for p in pairs], orders)
+        items = self.inputs if self.drawn else []
+        pairs = [getattr(item, "keywords", (None, None)) for item in items]
+        orders = {i: x.order_in_port for i, x in enumerate(items) if isinstance(x, Input)}
+        axes = [self.axes_of(index) for index in range(len(items))]
+        in_port = [
+            tuple(names[axis] for axis in orders.get(index, range(len(names))))
+            for index, names in enumerate(axes)
+        ]
+        return (
+            Convention([p[0] for p in pairs], {}, self.outline, axes),
+            Convention([p[1] for p in pairs], orders, self.outline, in_port),
+        )
+
+    def nested(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
+        """One item for each argument."""
+        return arguments.mapped(arrays.__getitem__, self.outline) or tuple(arrays)
 
     def introduce(self, sides: Sequence[Side], case: Case) -> None:
         """Tell each side what it will get, under any name that is known, and learn its limits."""
         for side, other in zip(sides, sides[::-1], strict=True):
-            arrays, names = side.convention.inputs(self.arrays(case)), iter(other.input_names())
-            unnamed = [None] * len(arrays)
-            keywords = zip(*(s.convention.keywords or unnamed for s in (side, other)), strict=True)
-            specs = []
-            for index, (ours, theirs) in enumerate(keywords):
-                known = theirs or next(names, "")
-                spec = TensorSpec.of(ours or known, arrays[index])
-                if axes := self._axes_in(side, index):
-                    spec = replace(spec, sizes=tuple(map(self.ranges.__getitem__, axes)), axes=axes)
-                specs.append(spec)
+            arrays = side.convention.inputs(self.arrays(case))
+            names = other.convention.names(len(arrays), other.input_names())
+            names |= side.convention.names(len(arrays))
+            specs = [TensorSpec.of(names.get(i, ""), array) for i, array in enumerate(arrays)]
+            for index, axes in enumerate(side.convention.axes):
+                if axes:
+                    sizes = tuple(self.axes.ends[name] for name in axes)
+                    specs[index] = replace(specs[index], sizes=sizes, axes=axes)
             side.expect(specs)
             self.calibrated |= {i: ends for i, ends in side.calibrated.items() if self._is_free(i)}
             self._is_calibrated |= (
@@ -138,10 +164,6 @@ class Space:
             return (item.batch, item.time)[: 1 + bool(item.mask)]
         return tuple(item.axes) if isinstance(item, Input) else ()
 
-    def _axes_in(self, side: Side, index: int) -> tuple[str, ...]:
-        names = self.axes_of(index)
-        return tuple(names[i] for i in side.convention.input_orders.get(index, range(len(names))))
-
     def roomy_shape(self) -> Shape:
         """Small, but with room for every layer to mix, and no two axes of one size."""
         shape, taken = {}, {low for low, high in self.ranges.values() if low == high}
@@ -155,7 +177,14 @@ class Space:
         return shape
 
     def sample_case(self, index: int, sample: Any) -> Case:
-        arrays = [self._cast(x) for x in (sample if isinstance(sample, tuple | list) else [sample])]
+        given = _as_arguments(sample)
+        try:
+            given = list(arguments.flattened(self.outline, given)) if self.outline else given
+        except ValueError:
+            raise ValueError(
+                f"sample {index} must nest as the inputs do, which is {self.outline}"
+            ) from None
+        arrays = list(map(self._cast, given))
         if self.drawn and len(arrays) != len(self.inputs):
             raise ValueError(f"sample {index} needs {len(self.inputs)} arrays, one for each input")
         shape = {"sample": index}
@@ -169,16 +198,17 @@ class Space:
         if case.sample is not None:
             return case.sample
         rng = np.random.default_rng([case.seed, *case.shape.values()])
+        case = replace(case, shape=self.axes.sizes(case.shape))
         arrays = [self._draw(item, case, rng) for item in self.inputs]
         for index, (low, high) in self.calibrated.items():
             centred = (low + high) / 2 + arrays[index] * (high - low) / CALIBRATED_DEVIATIONS
             arrays[index] = np.clip(centred, low, high).astype(arrays[index].dtype)
         if case.tokens:
             arrays[case.tokens[0]] = np.resize(case.tokens[1], arrays[case.tokens[0]].shape)
-        lengths = {(item.batch, item.time): self._lengths(item, case, rng) for item in self.lengths}
+        spans = {(item.batch, item.time): self._spans(item, case, rng) for item in self.lengths}
         for index, given in enumerate(self.inputs):
             if isinstance(given, Lengths):
-                drawn = lengths[given.batch, given.time]
+                drawn = spans[given.batch, given.time]
                 arrays[index] = encoded(given, drawn, case.shape[given.time])
                 self._fill_padding(arrays, given, drawn, case)
         return arrays
@@ -188,18 +218,20 @@ class Space:
 
     def real_positions(self, arrays: Arrays, item: int) -> dict[str, Array]:
         """For each axis that has lengths: where along it this item is real."""
-        sizes = {
-            name: size
-            for given, array in zip(self.inputs, arrays, strict=True)
-            for name, size in zip(getattr(given, "axes", ()), array.shape, strict=False)
-        }
+        sizes = self._sizes_in(arrays)
         return {
-            given.time: np.flatnonzero(array[item].astype(bool) == given.mask[1])
-            if given.mask
-            else np.arange(min(int(array[item]), sizes[given.time]))
+            given.time: real_frames(given, array[item], sizes[given.time])
             for given, array in zip(self.inputs, arrays, strict=True)
             if isinstance(given, Lengths)
         }
+
+    def padded_size(self, arrays: Arrays) -> int:
+        """Of the first axis that has lengths."""
+        return self._sizes_in(arrays)[self.lengths[0].time]
+
+    def _sizes_in(self, arrays: Arrays) -> Shape:
+        each = (zip(self.axes_of(i), array.shape, strict=False) for i, array in enumerate(arrays))
+        return self.axes.sizes({name: size for pairs in each for name, size in pairs})
 
     def batch_size(self, arrays: Arrays) -> int:
         pairs = zip(self.inputs, arrays, strict=True)
@@ -211,7 +243,7 @@ class Space:
         for given, array in zip(self.inputs, arrays, strict=True):
             if isinstance(given, Lengths):
                 size = len(positions[given.time])
-                array = encoded(given, np.full(len(items), size), size).astype(array.dtype)
+                array = encoded(given, Spans.whole(len(items), size), size).astype(array.dtype)
             for axis, name in enumerate(given.axes if isinstance(given, Input) else ()):
                 if name == self.lengths[0].batch:
                     array = array.take(items, axis)
@@ -230,19 +262,19 @@ class Space:
         ]
 
     def shortest(self, lengths: Lengths) -> int:
-        low, high = self.ranges[lengths.time]
-        return low if low < high else (high + 1) // 2
+        low, high = self.axes.ends[lengths.time]
+        return max(low, 1) if low < high else (high + 1) // 2
 
-    def _lengths(self, item: Lengths, case: Case, rng: np.random.Generator) -> Array:
+    def _spans(self, item: Lengths, case: Case, rng: np.random.Generator) -> Spans:
         batch, time = case.shape[item.batch], case.shape[item.time]
-        low = self.shortest(item) if case.is_padded and not case.tokens else time
+        low = min(self.shortest(item), time) if case.is_padded and not case.tokens else time
         lengths = rng.integers(low, max(time, low + 1), batch)
         # A batch is padded to its longest item. If all batches are of one, half are padded anyway.
-        if self.ranges[item.batch][1] > 1 or (time + case.seed) % 2:
+        if batch and (self.axes.ends[item.batch][1] > 1 or (time + case.seed) % 2):
             lengths[rng.integers(batch)] = time
-        return lengths
+        return placed(lengths, time, item.side, turn=time + case.seed)
 
-    def _fill_padding(self, arrays: Arrays, given: Lengths, lengths: Array, case: Case) -> None:
+    def _fill_padding(self, arrays: Arrays, given: Lengths, spans: Spans, case: Case) -> None:
         for item, array in zip(self.inputs, arrays, strict=True):
             if isinstance(item, Input) and {given.batch, given.time} <= set(item.axes):
                 is_zero = case.silent == given.time and _allows_zero(item)
@@ -250,8 +282,8 @@ class Space:
                 indices: Arrays = np.indices(array.shape, sparse=True)
                 places = dict(zip(item.axes, indices, strict=True))
                 if value is not None:
-                    past = places[given.time] >= lengths[places[given.batch]]
-                    array[np.broadcast_to(past, array.shape)] = value
+                    real = spans.hold(places[given.batch], places[given.time])
+                    array[np.broadcast_to(~real, array.shape)] = value
 
     def _draw(self, item: Any, case: Case, rng: np.random.Generator) -> Array:
         if not isinstance(item, Input):
@@ -284,12 +316,23 @@ class Space:
         return array.astype(self.dtype) if is_float(array) else array
 
 
-def encoded(given: Lengths, lengths: Array, time: int) -> Array:
-    """The lengths as the model takes them."""
-    if not given.mask:
-        return lengths
-    dtype, real = given.mask
-    return ((np.arange(time) < lengths[:, None]) == real).astype(dtype)
+def _as_arguments(sample: Any) -> Sequence[Any]:
+    return sample if isinstance(sample, tuple | list) else [sample]
+
+
+def _arguments_of_the_first(samples: Any) -> list[Any]:
+    if is_tensor(samples) or not len(samples):
+        return []
+    return as_nests_of_arrays(_as_arguments(samples[0]))
+
+
+def as_nests_of_arrays(given: Sequence[Any]) -> list[Any]:
+    """A list of plain numbers is one array, and no nest."""
+    is_a_nest = (any(map(is_tensor, arguments.items_in(each))) for each in given)
+    return [
+        arguments.mapped(to_numpy, each) if nests else to_numpy(each)
+        for each, nests in zip(given, is_a_nest, strict=True)
+    ]
 
 
 def _allows_zero(item: Input) -> bool:

@@ -161,7 +161,7 @@ class Framing:
         """Those that can run, of the shortest length, the first item's own, and the longest."""
         space = self.space
         shortest = {item.time: np.arange(space.shortest(item)) for item in space.lengths}
-        longest = {item.time: np.arange(space.ranges[item.time][1]) for item in space.lengths}
+        longest = {item.time: np.arange(space.axes.ends[item.time][1]) for item in space.lengths}
         probes = []
         for positions in (shortest, space.real_positions(arrays, 0), longest):
             if outputs := self._run(space.alone(arrays, [0], positions)):
@@ -208,8 +208,16 @@ class Framing:
                 if time and positions[time].max(initial=0) < shape[axis]:
                     block[axis] = positions[time]
                 elif alone := self._shapes_alone(arrays, item):
-                    block[axis] = block[axis][: alone[name][axis]]
+                    frames = alone[name][axis]
+                    start = round((shape[axis] - frames) * self._share_in_front(arrays, item))
+                    block[axis] = block[axis][max(start, 0) :][:frames]
         return np.ix_(*block)
+
+    def _share_in_front(self, arrays: Arrays, item: int) -> float:
+        """Of an item's padding. A subsampled output is taken to have as much of its own there."""
+        real = next(iter(self.space.real_positions(arrays, item).values()))
+        padding = self.space.padded_size(arrays) - len(real)
+        return real[0] / padding if padding and len(real) else 0.0
 
     def _frame_axes_of(self, arrays: Arrays, name: str, shape: tuple[int, ...]) -> FrameAxes:
         if self.runs_alone or not self._takes_a_mask:
@@ -231,6 +239,8 @@ class Framing:
         if real_shape is None or y.ndim != len(shape) or real_shape not in (y.shape, shape):
             return y
         block = tuple(slice(size) for size in real_shape)
+        if self._share_in_front(arrays, 0):
+            return y
         if y[block].shape != real_shape:
             return y
         resized = np.zeros(shape, y.dtype)
@@ -257,6 +267,8 @@ class Framing:
 
     def _run(self, arrays: Arrays) -> Outputs | None:
         """The reference's outputs, or None if it refuses, as for too short an input."""
+        if any(self.space.axes.is_tied(item.time) for item in self.space.lengths):
+            return None  # An item that is cut along one axis no longer fits the others.
         for side in self.pair.sides:
             try:
                 return side.run(arrays, self.pair.mode())

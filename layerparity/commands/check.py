@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import layerparity
-from layerparity.commands.loading import TargetError
+from layerparity.commands.loading import TargetError, without_options
 from layerparity.commands.report_files import require_report_paths, write_reports
 from layerparity.commands.screen import Verbose, frameworks_silenced
 from layerparity.commands.targets import is_target, with_target
@@ -103,8 +103,9 @@ def _check_pair(target: str, given: dict[str, int], pair: Any) -> Report:
         raise ValueError(
             f"{target} is not a pair; make it (reference, port, Input(...)), or return that"
         )
-    *arguments, options = pair if isinstance(pair[-1], dict) else (*pair, {})
-    report = layerparity.check(*arguments, **options | given)
+    arguments, options = without_options(pair)
+    options = options | given
+    report = layerparity.check(*arguments, **options)
     flags = [word for flag, n in given.items() for word in (f"--{flag}", str(n))]
     command = printable(shlex.join(["layerparity", "check", target, *flags]))
     return report if report.ok else replace(report, repeat=command)

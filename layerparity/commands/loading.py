@@ -4,6 +4,7 @@ import importlib
 import json
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from layerparity.recording.making import Contents, recorded
+from parity_core.arguments import items_in
 from parity_core.backends.loaded import framework_of, is_tensor
 from parity_core.errors import model_error
-from parity_core.inputs import Input, Lengths
+from parity_core.inputs import describes_inputs
 
 
 class TargetError(ValueError):
@@ -90,12 +92,21 @@ def _import_root(file: Path) -> Path:
     return root
 
 
+def without_options(items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """A dict at the end holds options, unless it holds inputs."""
+    if isinstance(items[-1], dict) and not describes_inputs(items[-1]):
+        return items[:-1], items[-1]
+    return items, {}
+
+
 def model_and_inputs(target: str, value: Any) -> tuple[Any, list[Any], dict[str, Any]]:
     """And the options, from a dict at its end. Of a pair, the model is the reference."""
     if not isinstance(value, tuple | list) or len(value) < 2:
         raise TargetError(f"{target} must be (model, Input(...)), or a function that returns that")
-    model, *inputs, options = value if isinstance(value[-1], dict) else (*value, {})
-    is_pair = inputs and not (isinstance(inputs[0], Input | Lengths) or is_tensor(inputs[0]))
+    (model, *inputs), options = without_options(value)
+    is_pair = inputs and not (
+        describes_inputs(inputs[0]) or all(map(is_tensor, items_in(inputs[0])))
+    )
     return model, inputs[1:] if is_pair else inputs, options
 
 

@@ -2,6 +2,7 @@
 
 The failure that tells the most is chosen, and the check that it failed says where to look. Most
 checks have a file of their own here: `randomness`, `state`, `leaks`, `statistics` and `gradients`.
+So do `streams`.
 
 The usual failure is that the outputs differ. Then a few small cases go to `values`, which traces
 both sides and walks from each place where they diverge to the next. At each, `explaining` finds
@@ -16,6 +17,7 @@ from layerparity.diagnosis import dropout, gradients, leaks, randomness, state, 
 from layerparity.diagnosis.figures import LayerTree, heat_map
 from layerparity.diagnosis.findings import NARROW_IT_DOWN, merged
 from layerparity.diagnosis.listing import with_code
+from layerparity.diagnosis.streams import stream_faults
 from layerparity.diagnosis.values import ValueFaults
 from layerparity.results import Fault, HeatMap, LayerResult
 from layerparity.search.planning import small_cases
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 BEST_SIZE = 100_000
 # If no small case shows a fault, this many of the search's own failures are tried.
 MOST_FAILURES_TRIED = 3
+# A stream is traced in up to this many steps, if it fails in so few.
+FEW_STEPS = 12
 _UNSEEN = Fault(
     "unknown", "the two runs could not be aligned, so no layer can be named", NARROW_IT_DOWN
 )
@@ -47,6 +51,8 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     tree = LayerTree(trials.pair)
     search = ValueFaults(trials, tree)
     faults = _faults_outside_the_values(trials, first)
+    if faults is None and trials.chunkings:
+        faults = stream_faults(search, _shortest_to_trace(trials, failures)) or merged(search.found)
     if faults is None:
         for outcome in _cases_to_trace(search, failures):
             search.look_at(outcome)
@@ -69,6 +75,14 @@ def _most_telling_first(outcome: Outcome) -> tuple[object, ...]:
         case.scale not in (1, None),
         -worth,
     )
+
+
+def _shortest_to_trace(trials: Trials, failures: list[Outcome]) -> Outcome:
+    """Every step of a stream adds to its trace. With too few values, all look alike."""
+    first = failures[0]
+    alike = [x for x in failures if _most_telling_first(x)[:-1] == _most_telling_first(first)[:-1]]
+    fewest = min(trials.chunkings.steps(each.case) for each in alike)
+    return next(x for x in alike if trials.chunkings.steps(x.case) <= max(fewest, FEW_STEPS))
 
 
 def _faults_outside_the_values(trials: Trials, failure: Outcome) -> list[Fault] | None:

@@ -34,7 +34,7 @@ class _Site(NamedTuple):
 def unmatched_dropouts(trials: Trials, outcome: Outcome, is_all_else_equal: bool) -> list[Fault]:
     if outcome.errors:
         return []
-    arrays = trials.space.arrays(outcome.case)
+    arrays = trials.set_up(outcome.case)
     watches = [NoDropout(), NoDropout()]
     for model, watch in zip(trials.pair.sides, watches, strict=True):
         model.run(arrays, Mode(hooks=[watch]))

@@ -89,7 +89,7 @@ class LayerTree:
 
 
 def heat_map(trials: Trials, outcome: Outcome) -> HeatMap | None:
-    gap, arrays = outcome.gap, trials.space.arrays(outcome.case)
+    gap, arrays = outcome.gap, trials.set_up(outcome.case)
     if outcome.check is not Check.OUTPUTS or gap.problem:
         return None
     mode = trials.pair.mode(trials.space.earlier_calls(outcome.case))

@@ -33,7 +33,7 @@ def differing_gradient(trials: Trials, outcome: Outcome) -> Fault:
     last = (in_reference or groups)[-1].name
     groups = [group for group in groups if group.name == last]
     layer, port_layer = _layer_of(groups, REFERENCE), _layer_of(groups, PORT)
-    arrays = trials.space.arrays(outcome.case)
+    arrays = trials.set_up(outcome.case)
     gradients = [side.gradients(arrays, random_cotangent({}), pair.mode()) for side in pair.sides]
     for group in groups:
         if evidence := _missing_gradient(group, gradients, failed[last].allowance):

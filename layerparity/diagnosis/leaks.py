@@ -25,7 +25,7 @@ def leak(trials: Trials, outcome: Outcome) -> Fault:
     if not outcome.gap.is_float:
         rule = "work the length out layer by layer: (n + padding - kernel) // stride + 1"
         return Fault("length", f"a returned length is wrong ({outcome.gap})", rule)
-    arrays = space.arrays(outcome.case)
+    arrays = trials.set_up(outcome.case)
     leaking = (model for model in pair.sides if not worst(framing.leak_gaps(model, arrays)).ok)
     model = next(leaking, pair.reference)
     finding = Finding(

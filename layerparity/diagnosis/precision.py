@@ -69,7 +69,7 @@ def rounding_only(branches: Branches) -> Finding | None:
 
 def agrees_in_float64(trials: Trials, outcome: Outcome) -> bool:
     """Whether the whole port does."""
-    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    pair, arrays = trials.pair, trials.set_up(outcome.case)
 
     def upcast_port(given: Arrays, rounding: Rounding | None) -> Outputs:
         return pair.port.run(given, Mode(Upcast(), hooks=pair.hooks))
@@ -96,7 +96,7 @@ def half_precision(node: Node) -> Finding:
 
 def as_noise(trials: Trials, outcome: Outcome) -> list[Located]:
     """The fault of too much rounding, if the error changes with the input as only that does."""
-    pair, gap, arrays = trials.pair, outcome.gap, trials.space.arrays(outcome.case)
+    pair, gap, arrays = trials.pair, outcome.gap, trials.set_up(outcome.case)
     is_expected = pair.precision.is_coarse  # Its rounding is in the allowance already.
     if is_expected or pair.exact_inputs or gap.problem or not gap.is_float:
         return []

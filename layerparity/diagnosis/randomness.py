@@ -17,7 +17,7 @@ from parity_core.side import Capability, Side
 def unrepeatable(trials: Trials, outcome: Outcome) -> Fault:
     pair, model = trials.pair, outcome.unrepeatable[0]
     evidence = f"the {pair.role_of(model)} gives a new answer each time it runs"
-    arrays = trials.space.arrays(outcome.case)
+    arrays = trials.set_up(outcome.case)
     nodes = model.trace(arrays, pair.mode()).nodes if model.can(Capability.TRACE) else []
     draw = next((node for node in nodes if node.effect is Effect.DRAWS), None)
     if draw is None:

@@ -37,7 +37,7 @@ def stale_compilation(trials: Trials, outcome: Outcome) -> Fault | None:
 
 
 def kept_state(trials: Trials, outcome: Outcome) -> Fault:
-    pair, arrays = trials.pair, trials.space.arrays(outcome.case)
+    pair, arrays = trials.pair, trials.set_up(outcome.case)
     for side in pair.sides:
         side.run(arrays, pair.mode())
     in_reference, in_port = pair.reference.changed_layers, pair.port.changed_layers
@@ -54,7 +54,7 @@ def kept_state(trials: Trials, outcome: Outcome) -> Fault:
 def _agree_uncompiled(trials: Trials, outcome: Outcome) -> bool:
     # Any hook makes a side run its Python.
     uncompiled = replace(trials.pair, hooks=[*trials.pair.hooks, Hook()])
-    arrays, earlier = trials.space.arrays(outcome.case), trials.space.earlier_calls(outcome.case)
+    arrays, earlier = trials.set_up(outcome.case), trials.space.earlier_calls(outcome.case)
     return worst(output_gaps(uncompiled, arrays, (), trials.framing, earlier)).ok
 
 

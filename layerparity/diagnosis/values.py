@@ -106,7 +106,7 @@ class ValueFaults:
 
     def _start(self, outcome: Outcome, sharpness: float, is_padded: bool) -> _Walk:
         trials, pair = self.trials, self.trials.pair
-        arrays = trials.space.arrays(outcome.case)
+        arrays = trials.set_up(outcome.case)
         # Dropouts are compared apart, by their rates and places.
         hooks = [NoDropout()] if pair.hooks else []
         mode = Mode(earlier=trials.space.earlier_calls(outcome.case), hooks=hooks)

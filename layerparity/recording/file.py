@@ -14,7 +14,8 @@ from parity_core.backends.exported.damage import require_content
 from weight_transfer.staging import require_writable, staged
 
 # Version 2 has packed inputs, thinned outputs, and what else a translation was checked for.
-FORMAT_VERSION = 2
+# Version 3 has inputs that nest, sizes that follow from others, and padding on the left.
+FORMAT_VERSION = 3
 MARK, HEADER = "layerparity.recording", "header"
 HEADER_LIMIT = 200_000_000
 

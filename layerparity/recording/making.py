@@ -10,6 +10,7 @@ import numpy as np
 
 from layerparity.checks.outputs import repeat_gaps
 from layerparity.checks.padding import Framing
+from layerparity.search.chunkings import Chunkings
 from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for, small_cases
 from layerparity.search.tokens import token_cases
 from parity_core.arrays import Array, Arrays, Outputs, is_float
@@ -83,7 +84,7 @@ def recorded(
     examples: int = DEFAULT_EXAMPLES,
     seed: int = 0,
 ) -> Contents:
-    space = Space(inputs)
+    space = Space(inputs, samples=samples)
     side = side_for(model, space.conventions()[0])
     with generators_kept(), undone_by(side.close):
         space.dtype = min(side.dtype, np.dtype(np.float32), key=lambda dtype: dtype.itemsize)
@@ -92,13 +93,15 @@ def recorded(
         if side.precision.name not in PRECISIONS:
             raise ValueError("a quantised file cannot be recorded; record the model behind it")
         maker = Maker(side, space, Contents())
-        traced = list(small_cases(space, seed)) if space.drawn else planned[:1]
-        for case in (*planned, *traced):
+        fitted = maker.chunkings.more
+        traced = list(fitted(small_cases(space, seed) if space.drawn else planned[:1]))
+        for case in (*maker.chunkings.planned(planned, seed), *traced):
             maker.add(case)
         maker.require_telling()
         for index, case in enumerate(traced):
             maker.add_inside(case, COMFORTABLE if index else SIZE_LIMIT)
-        for case in (*token_cases([side], space, seed), *cases_for(space, samples, examples, seed)):
+        more = *token_cases([side], space, seed), *cases_for(space, samples, examples, seed)
+        for case in fitted(more):
             if maker.contents.size < COMFORTABLE or case.tokens:
                 maker.add(case)
         maker.contents.header = maker.header(seed)
@@ -111,6 +114,7 @@ class Maker:
     ) -> None:
         self.side, self.space, self.pair = side, space, Pair(side, side, hooks=hooks)
         self.contents, self.entries = contents, dict[str, Plain]()
+        self.chunkings = Chunkings([side], space)
         self.framing: Framing | None = None
         # Of an output with more values, only so many are kept.
         self.most_values: int | None = None
@@ -120,6 +124,7 @@ class Maker:
         side, space = self.side, self.space
         return {
             "inputs": [_described(item, self.contents) for item in space.inputs],
+            "outline": _stored(space.outline),
             "input_names": side.input_names(),
             "own_name": side.own_name,
             "precision": side.precision.name,
@@ -135,11 +140,12 @@ class Maker:
     def add(self, case: Case) -> None:
         if case.key in self.entries:
             return
+        self.chunkings.use(case)
         arrays, earlier = self.space.arrays(case), self.space.earlier_calls(case)
         keep = self.contents.keep
         keep_input = self.contents.keep_input if self.space.is_compact else keep
         entry = self.entries[case.key] = {
-            "case": asdict(replace(case, sample=None)),
+            "case": asdict(replace(case, sample=None, chunks=())),
             "calls": [list(map(keep_input, call)) for call in (*earlier, arrays)],
         }
         try:
@@ -164,6 +170,7 @@ class Maker:
         entry, contents = self.entries[case.key], self.contents
         trial = Contents(arrays=dict(contents.arrays), size=contents.size)
         with suppress(Unsupported, ValueError):  # It shows nothing, or too much.
+            self.chunkings.use(case)
             graph = self.side.trace(self.space.arrays(case))
             stored = stored_graph(graph, trial.keep)
             trial.size += BYTES_OF_AN_ENTRY * len(stored["values"])
@@ -216,6 +223,15 @@ class Maker:
         known = noise.known()
         is_kept = known.places % thinning_step(noise.expected.shape, self.most_values) == 0
         return known._replace(places=known.places[is_kept], own=known.own[is_kept])
+
+
+def _stored(outline: Any) -> Plain:
+    """JSON has no tuples, and only text as keys."""
+    if isinstance(outline, dict):
+        return {"dict": [[key, _stored(inner)] for key, inner in outline.items()]}
+    if isinstance(outline, list | tuple):
+        return {"list" if isinstance(outline, list) else "tuple": list(map(_stored, outline))}
+    return outline
 
 
 def _described(item: Any, contents: Contents) -> Plain:

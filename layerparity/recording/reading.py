@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from layerparity.recording.making import SIZE_LIMIT
+from parity_core.arguments import Outline, mapped
 from parity_core.arrays import Array, Arrays, numpy_dtype
+from parity_core.axes import Shape
 from parity_core.backends.recorded import Answer, RecordedSide
 from parity_core.compact import spread_out, unpacked
 from parity_core.errors import summary_of
@@ -19,7 +21,7 @@ from parity_core.inputs import Input, Lengths
 from parity_core.memory import key_of
 from parity_core.noise import KnownNoise
 from parity_core.rounding import PRECISIONS
-from parity_core.space import Case, Shape, Space
+from parity_core.space import Case, Space
 
 
 def is_recording(model: Any) -> bool:
@@ -29,8 +31,11 @@ def is_recording(model: Any) -> bool:
 class RecordedSpace(Space):
     """Its cases are the stored ones, array for array, whatever would be drawn today."""
 
-    def __init__(self, inputs: Sequence[Any], roomy: Shape) -> None:
-        super().__init__(inputs)
+    is_recorded = True
+
+    def __init__(self, inputs: Sequence[Any], outline: Outline, roomy: Shape) -> None:
+        super().__init__(mapped(inputs.__getitem__, outline) if inputs and outline else inputs)
+        self.outline = outline
         self.cases: list[Case] = []
         self.calls: dict[str, list[Arrays]] = {}
         self._roomy = roomy
@@ -58,12 +63,13 @@ def opened(model: str | Path, inputs: Sequence[Any]) -> tuple[RecordedSide, Reco
             f"{path} is damaged ({summary_of(error)}); restore it, or record it again"
         ) from error
     if inputs:
-        if [*map(_cases_of, inputs)] != [*map(_cases_of, space.inputs)]:
+        restated = Space(inputs)
+        if [*map(_cases_of, restated.inputs)] != [*map(_cases_of, space.inputs)]:
             axes = ", ".join(f"{name}={ends}" for name, ends in space.ranges.items())
             raise ValueError(
                 f"{path} holds other inputs ({axes}); leave yours out, or record it again"
             )
-        space.inputs = Space(inputs).inputs
+        space.inputs, space.outline = restated.inputs, restated.outline
     return side, space
 
 
@@ -86,7 +92,8 @@ def restored(
             return unpacked(arrays[name], shape, form[0])
         return spread_out(arrays[name], shape, form[0])
 
-    space = RecordedSpace([_input(each, fetch) for each in header["inputs"]], header["roomy"])
+    inputs = [_input(each, fetch) for each in header["inputs"]]
+    space = RecordedSpace(inputs, _outline(header.get("outline")) or (), header["roomy"])
     answers = {}
     for entry in header["cases"]:
         *earlier, given = calls = [[fetch(each) for each in call] for call in entry["calls"]]
@@ -123,6 +130,15 @@ def _input(stored: Plain, fetch: Any) -> Any:
     item = Input(**dict(fields.pop("axes")))
     vars(item).update(fields)
     return item
+
+
+def _outline(stored: Plain) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    ((kind, items),) = stored.items()
+    if kind == "dict":
+        return {key: _outline(inner) for key, inner in items}
+    return {"list": list, "tuple": tuple}[kind](map(_outline, items))
 
 
 def _with_tuples(value: Plain) -> Plain:

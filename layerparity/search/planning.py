@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from parity_core.axes import Shape
 from parity_core.backends.loaded import is_tensor
-from parity_core.space import Case, Shape, Space
+from parity_core.space import Case, Space
 
 DEFAULT_EXAMPLES = 12
 SEEDS = 2**31
@@ -38,7 +39,7 @@ LONGEST_BATCH = 3
 def cases_for(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
     own = [samples] if is_tensor(samples) else list(samples)
     if space.inputs and not space.drawn:  # Fixed arrays alone are one sample.
-        own.append(tuple(space.inputs))
+        own.append(space.nested(space.inputs))
     cases = list(planned_cases(space, examples, seed)) if space.drawn else []
     cases += [space.sample_case(index, sample) for index, sample in enumerate(own)]
     if not cases:

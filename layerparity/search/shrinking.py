@@ -1,7 +1,8 @@
 """The smallest case at which a failure still shows.
 
 It starts from the smallest failure that the search met. Each axis in turn is made as short as it
-can be while the case still fails, and that is repeated until no axis gets shorter.
+can be while the case still fails, and that is repeated until no axis gets shorter. A stream's
+chunks are made plainer in the same rounds.
 """
 
 import logging
@@ -24,22 +25,36 @@ def shrunk(trials: Trials, outcomes: list[Outcome]) -> Outcome:
     drawn = [outcome for outcome in failures if outcome.case.sample is None]
     best = min(drawn or failures, key=lambda each: (each.case.size, each.case.scale != 1))
     best = with_fewest_tokens(trials, best)
-    if not drawn:  # A user's own sample has only the size that it has.
-        return best
-    known = {outcome.case.key: outcome for outcome in outcomes}
+    # A user's own sample has only the size that it has.
+    ranges = trials.space.ranges if drawn else {}
+    known = {(outcome.case.key, outcome.case.chunks): outcome for outcome in outcomes}
 
     def run(case: Case) -> Outcome:
-        if case.key not in known:
-            known[case.key] = trials.run(case)
-        return known[case.key]
+        if (key := (case.key, case.chunks)) not in known:
+            known[key] = trials.run(case)
+        return known[key]
 
     previous = None
     while best is not previous:
         previous = best
-        for axis, (lowest, _) in trials.space.ranges.items():
+        if trials.chunkings:
+            best = _in_the_plainest_chunks(trials.chunkings.smallest, best, run)
+        for axis, (lowest, _) in ranges.items():
             best = _shortest_along(axis, lowest, best, run)
     log.info("The smallest case that fails has the sizes %s", best.case.shape)
     return best
+
+
+def _in_the_plainest_chunks(
+    smallest: int, failure: Outcome, run: Callable[[Case], Outcome]
+) -> Outcome:
+    """Chunks of one size, the smaller the better. Failing that, the fewest sizes."""
+    chunks = failure.case.chunks
+    below = chunks[0] if len(chunks) == 1 else max(chunks, default=0) + 1
+    even = [(size,) for size in range(smallest, below)[:SHRINK_STEPS]]
+    fewer = [chunks[:count] for count in range(2, len(chunks))[:SHRINK_STEPS]]
+    outcomes = (run(replace(failure.case, chunks=each)) for each in (*even, *fewer))
+    return next((outcome for outcome in outcomes if outcome.failed), failure)
 
 
 def _shortest_along(

@@ -23,7 +23,9 @@ def token_cases(sides: Sequence[Side], space: Space, seed: int) -> Iterator[Case
     """Every id where a few full-sized cases hold them all, or else the suspect ones."""
     largest = {name: high for name, (_, high) in space.ranges.items()}
     for index, axes, vocabulary in _token_inputs(space):
-        size = math.prod(largest[name] for name in axes)
+        size = math.prod(space.axes.sizes(largest)[name] for name in axes)
+        if not size:
+            continue
         most = MOST_CASES * size
         ids = range(vocabulary) if vocabulary <= most else _differing_rows(sides, vocabulary)[:most]
         for start in range(0, len(ids), size):

@@ -17,6 +17,7 @@ from layerparity.checks.masks import Unmatched, unmatched_mask
 from layerparity.checks.outputs import output_gaps, repeat_gaps
 from layerparity.checks.padding import Framing
 from layerparity.checks.statistics import StatisticsCheck
+from layerparity.search.chunkings import Chunkings
 from parity_core.arrays import Arrays, Outputs, same_bits
 from parity_core.errors import ModelError, TooFewValues, Unsupported
 from parity_core.gaps import Gap, is_informative, worst
@@ -87,6 +88,7 @@ class Trials:
 
     def __init__(self, pair: Pair, space: Space, options: Options) -> None:
         self.pair, self.space, self.options = pair, space, options
+        self.chunkings = Chunkings(pair.sides, space)
         self.settled_on: Case | None = None
         self.unreadable: dict[str, str] = {}
         self.framing: Framing | None = None
@@ -104,8 +106,13 @@ class Trials:
         except Unsupported:  # A recording has only its own cases.
             return Outcome(case)
 
+    def set_up(self, case: Case) -> Arrays:
+        """Its arrays. From now on, a stream is cut into this case's chunks."""
+        self.chunkings.use(case)
+        return self.space.arrays(case)
+
     def _run(self, case: Case) -> Outcome:
-        pair, arrays = self.pair, self.space.arrays(case)
+        pair, arrays = self.pair, self.set_up(case)
         earlier = self.space.earlier_calls(case)
         outputs, errors = [], {}
         for side in pair.sides:

@@ -50,7 +50,7 @@ def direction_of(model: Any) -> Direction:
     framework = framework_of(model)
     if framework is None or framework.is_opaque(model):
         raise TypeError(
-            "expected a torch module with Python source, a Keras model or layer, or a .keras or "
-            f".h5 file; got {type(model).__name__}"
+            "expected a torch module with Python source or a function that uses one, a Keras model "
+            f"or layer, or a .keras or .h5 file; got {type(model).__name__}"
         )
     return TO_KERAS if framework is pytorch.FRAMEWORK else TO_PYTORCH

@@ -15,7 +15,7 @@ def graph_of(port: Any, space: Space, examples: Sequence[Arrays]) -> Any:
     signature = []
     for index in range(len(space.inputs)):
         first, *_ = arrays = [example[index] for example in examples]
-        ranges = [space.ranges[name] for name in space.axes_of(index)]
+        ranges = [space.axes.ends[name] for name in space.axes_of(index)]
         free = {axis for axis, (low, high) in enumerate(ranges) if low < high}
         shape = [
             None if axis in free or any(x.shape[axis] != size for x in arrays) else size

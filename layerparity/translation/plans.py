@@ -21,8 +21,9 @@ from layerparity.search.planning import (
     random_cases,
 )
 from parity_core.arrays import Arrays
+from parity_core.axes import Shape
 from parity_core.backends.inventory import Inventory
-from parity_core.space import Case, Shape, Space
+from parity_core.space import Case, Space
 
 # From this many weights on, or this many weights times input values, the whole plan takes minutes.
 MANY_WEIGHTS, MUCH_WORK = 5_000_000, 5e11
@@ -39,7 +40,7 @@ def count_of_weights(model: Any) -> int:
 
 def is_large(space: Space, module: Any) -> bool:
     weights = count_of_weights(module)
-    values = sum(math.prod(high for _, high in item.axes.values()) for item in space.drawn)
+    values = sum(math.prod(space.axes.ends[name][1] for name in item.axes) for item in space.drawn)
     return weights >= MANY_WEIGHTS or weights * values >= MUCH_WORK
 
 
@@ -70,7 +71,7 @@ def in_training(space: Space, extra: Sequence[Arrays], seed: int, is_lean: bool)
     """Sizes have been searched in inference. What training adds shows at any of them."""
     if not space.drawn:
         return cases_for(space, (), 0, seed)
-    own = [space.sample_case(index, tuple(arrays)) for index, arrays in enumerate(extra)]
+    own = [space.sample_case(index, space.nested(arrays)) for index, arrays in enumerate(extra)]
     branches = [case for case in own if is_within(space, case)]
     roomy, (low, high) = space.roomy_shape(), _ends(space)
     if is_lean:
@@ -91,13 +92,13 @@ def in_training(space: Space, extra: Sequence[Arrays], seed: int, is_lean: bool)
 
 def larger_case(space: Space, extra: Sequence[Arrays], seed: int) -> Case | None:
     """With each size as large as any of these inputs has it, if that is beyond the ranges."""
-    shapes = [space.sample_case(0, tuple(arrays)).shape for arrays in extra if space.drawn]
+    shapes = [space.sample_case(0, space.nested(arrays)).shape for arrays in extra if space.drawn]
     largest = {
         n: max([high, *(x.get(n, high) for x in shapes)]) for n, (_, high) in space.ranges.items()
     }
     if is_within(space, Case(largest)):
         return None
-    return space.sample_case(0, tuple(space.arrays(Case(largest, seed=seed))))
+    return space.sample_case(0, space.nested(space.arrays(Case(largest, seed=seed))))
 
 
 def is_within(space: Space, case: Case) -> bool:

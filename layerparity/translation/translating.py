@@ -29,11 +29,13 @@ from layerparity.translation.folder import (
     written_if_equal,
 )
 from layerparity.translation.importers.keras.files import model_in
+from layerparity.translation.importers.pytorch.functions import as_a_module
 from layerparity.translation.losses import other_losses
 from layerparity.translation.plans import is_large
 from layerparity.translation.verifying import Verification
 from layerparity.translation.writers.text import formatted
 from layerparity.views.progress import stage_progress
+from parity_core.arguments import mapped
 from parity_core.arrays import is_float_type
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.inventory import Inventory
@@ -82,8 +84,9 @@ def translate(
 ) -> Report:
     """Write a model's port in the other framework into the folder `to`, if it is found equal.
 
-    The model is a torch module, a Keras model or layer, or the path of a .keras or .h5 file. The
-    report is printed and returned. `rules` gives the port's code for functions that have no rule.
+    The model is a torch module or a function that uses some, a Keras model or layer, or the path
+    of a .keras or .h5 file. The report is printed and returned. `rules` gives the port's code for
+    functions that have no rule.
     What cannot be translated raises `TranslationError`. With `training=False`, training is not
     checked, and the port raises when it trains. With `keep_draft`, a port that is not equal is kept
     beside `to`, under a name that ends in ".draft". The other options are those of `check`, but a
@@ -126,10 +129,10 @@ def write_checked(
     """Write the files that are meant for `folder` into `draft_folder`, and check them there.
     `kept_at` is where they will go if they are not equal."""
     files = [Path(module).expanduser()] if isinstance(module, str | os.PathLike) else []
-    module = model_in(*files) if files else module
+    module = model_in(*files) if files else as_a_module(module)
     _require_translatable(module, inputs)
     require_apart(folder, [*files, *_sources_of(module)])
-    space = Space(tuple(map(_as_the_original_takes_it, inputs)), is_compact=True)
+    space = Space(mapped(_as_the_original_takes_it, tuple(inputs)), is_compact=True)
     with (
         _in_inference(module),
         _without_warnings(),
@@ -232,11 +235,7 @@ def _sources_of(module: Any) -> Iterator[Path]:
 def _as_the_original_takes_it(item: Any) -> Any:
     if isinstance(item, Input):
         item = item.port_order(*item.axes)
-    return (
-        item.keyword(item.keywords[0], item.keywords[0])
-        if isinstance(item, Input | Lengths)
-        else item
-    )
+    return item.keyword(item.keywords[0]) if isinstance(item, Input | Lengths) else item
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class Verification:
     def _in_inference(self, samples: Sequence[Any], examples: int | None) -> Report:
         self.stage("checking in inference")
         with self._trials(Options()) as trials:
-            every = [*samples, *map(tuple, self.outside)]
+            every = [*samples, *map(self.space.nested, self.outside)]
             cases = plans.in_inference(self.space, every, examples, self.seed, self._is_lean)
             tokens = token_cases(trials.pair.sides, self.space, self.seed)
             outcomes = searched(trials, cases, tokens)

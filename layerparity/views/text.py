@@ -13,6 +13,8 @@ from layerparity.results import Fault, PropertyResult, ReportData, SummaryData
 WIDTH, LABEL_WIDTH = 100, 16
 # More layers than this are only counted, and more faults are left to the JSON and HTML reports.
 MOST_LISTED, MOST_FAULTS = 6, 12
+# Of more chunks, the first ones and the last are shown.
+MOST_CHUNKS = 8
 # A wrapped command or path cannot be pasted.
 _NEVER_WRAPPED = ("repeat", "reference", "port")
 # Each is a label and its text.
@@ -88,6 +90,7 @@ def facts(report: ReportData) -> Rows:
     lossy = ", ".join(f"{layer_name(path)} (to {snr:g} dB)" for path, snr in report.lossy_layers)
     rows = [
         ("smallest shape", shape),
+        ("chunk sizes", _chunks_in_words(report)),
         ("finding", report.finding),
         ("fix", None if report.faults else report.fix),
         ("signal to noise", None if report.snr is None else f"{report.snr:g} dB"),
@@ -97,6 +100,20 @@ def facts(report: ReportData) -> Rows:
         *(("note", note) for note in report.notes),
     ]
     return _filled(rows)
+
+
+def listed_chunks(sizes: Sequence[int]) -> str:
+    words = list(map(str, sizes))
+    if len(sizes) <= MOST_CHUNKS:
+        return ", ".join(words)
+    return f"{', '.join(words[: MOST_CHUNKS - 2])}, ..., {words[-1]} ({len(sizes)} in all)"
+
+
+def _chunks_in_words(report: ReportData) -> str:
+    words = listed_chunks(report.chunks)
+    if report.first_frame is None:
+        return words
+    return f"{words}; it first differs in chunk {report.first_chunk}, at frame {report.first_frame}"
 
 
 def layer_name(path: str | None) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from parity_core.backends.exported import exported_side
 from parity_core.backends.live import LiveSide
 from parity_core.side import Convention, Side
+from parity_core.streams import Chunking, Stream
 
 
 def side_for(
@@ -12,6 +13,8 @@ def side_for(
 ) -> Side:
     """`training=None` runs a model in the mode that it is in."""
     convention = convention or Convention()
+    if isinstance(model, Stream):
+        model, convention.chunking = model.step, Chunking(model, convention.axes)
     if exported := exported_side(model, convention, training):
         return exported
     if not callable(model):

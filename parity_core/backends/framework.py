@@ -44,6 +44,13 @@ class Framework(ABC):
     @abstractmethod
     def is_view(self, result: Any, operands: Tensors) -> bool: ...
     @abstractmethod
+    def copied(self, tensor: Any) -> Any:
+        """One that no write into `tensor` reaches, and that passes gradients on."""
+
+    @abstractmethod
+    def joined(self, tensors: Tensors, axis: int) -> Any: ...
+
+    @abstractmethod
     def assign(self, variable: Any, array: Array) -> None: ...
     @abstractmethod
     def is_trainable(self, variable: Any) -> bool: ...

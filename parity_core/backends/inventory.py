@@ -29,7 +29,7 @@ class Inventory:
         self.loose: list[Weight] = []
         self._paths: set[str] = set()
         self._described: list[Layer] | None = None
-        held = dict(_held_by(model, self.state))
+        held = dict(held_by(model, self.state))
         roots = {name: value for name, value in held.items() if framework_of(value)}
         for name, root in roots.items():
             self.adopt(root, name if len(roots) > 1 else "")
@@ -102,17 +102,17 @@ class Inventory:
                 self._adopt_within(self.entries[id(child)], seen)
 
 
-def _held_by(model: Any, state: State) -> Iterator[tuple[str, Any]]:
+def held_by(model: Any, state: State) -> Iterator[tuple[str, Any]]:
     """A layer itself, or the layers and weights that a function refers to, by their names."""
     if framework_of(model):
         yield "", model
     elif hasattr(model, "__wrapped__") and not inspect.ismethod(model):  # As a compiled one has.
-        yield from _held_by(model.__wrapped__, state)
+        yield from held_by(model.__wrapped__, state)
     elif isinstance(model, partial):
-        yield from _held_by(model.func, state)
+        yield from held_by(model.func, state)
         yield from _parts({**dict(enumerate(model.args)), **model.keywords})
     elif inspect.ismethod(model):
-        yield from _held_by(model.__self__, state)
+        yield from held_by(model.__self__, state)
     elif inspect.isfunction(model):
         seen = inspect.getclosurevars(model)
         defaults = {n: p.default for n, p in inspect.signature(model).parameters.items()}

@@ -18,6 +18,7 @@ from parity_core.backends.framework import Framework
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.interception import HookFailure, Interception
 from parity_core.backends.inventory import Inventory
+from parity_core.backends.live_stream import LiveSteps
 from parity_core.errors import ModelError, Unsupported, WrongBackend, model_error
 from parity_core.graph.nodes import Graph
 from parity_core.graph.tracing import GraphTracer
@@ -210,7 +211,7 @@ class LiveSide(Side):
             yield
 
     def _lines(self) -> tuple[str, ...]:
-        return current_lines(self._call_model.__code__)
+        return current_lines(self._forward.__code__)
 
     def _put_back(self) -> None:
         self.changed_layers = self.inventory.state.restore(thoroughly=bool(self.training))
@@ -222,7 +223,6 @@ class LiveSide(Side):
         return [np.array(mode.rounding.inputs(a) if mode.rounding else a, order="C") for a in cast]
 
     def _forward(self, tensors: Tensors, mode: Mode) -> Leaves:
-        args, kwargs = self.convention.split(tensors)
         hooks = [*mode.hooks, *filter(None, [mode.rounding])]
         interception = Interception(hooks, self._lines)
         with ExitStack() as undo:
@@ -232,9 +232,22 @@ class LiveSide(Side):
                     undo.enter_context(framework.each_layer_call(handler, self.inventory.adopt))
                 if hooks:
                     undo.enter_context(framework.each_operation(interception, self.weights()))
-            outputs = self._call_model(args, kwargs)
+            outputs = self._outputs(tensors)
         self.has_stand_in |= interception.skipped_compiled_code
-        return dict(nesting.leaves(outputs))
+        return outputs
+
+    def _outputs(self, tensors: Tensors) -> Leaves:
+        if self.convention.chunking:
+            steps = LiveSteps(self.convention, self.input_names(), self._call_model)
+            return steps.run(tensors, self._as_own_tensor)
+        return dict(nesting.leaves(self._call_model(*self.convention.split(tensors))))
+
+    def _as_own_tensor(self, tensor: Any) -> Any:
+        if self.takes is None or self.takes.is_tensor(tensor):
+            return tensor
+        array = loaded.to_numpy(tensor)
+        array = array.astype(self.dtype) if is_float(array) else array
+        return self.takes.to_tensor(array, self._device_of)
 
     def _call_model(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         try:

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from parity_core.arguments import items_in, outline_of
 from parity_core.arrays import Array, Arrays, is_float
-from parity_core.backends.loaded import to_numpy
 from parity_core.graph.nodes import Graph
-from parity_core.inputs import Input, Lengths
+from parity_core.inputs import describes_inputs
 from parity_core.pair import Pair
 from parity_core.side import Convention, Order
-from parity_core.space import Case, Space
+from parity_core.space import Case, Space, as_nests_of_arrays
 from weight_transfer.errors import TransferError
 
 # An axis of size 1 is lengthened to this, so that a softmax or a norm over it has work to do.
@@ -63,16 +63,16 @@ class Example:
     @classmethod
     def of(cls, example: Any, target_example: Any) -> "Example":
         items = example if isinstance(example, tuple | list) else [example]
-        if any(isinstance(item, Input | Lengths) for item in items):
+        if describes_inputs(items):
             space = Space(items)
             arrays = space.arrays(Case(space.roomy_shape(), is_padded=False))
             return cls(arrays, space.conventions())
-        keywords, ours = _as_arrays(example)
-        target_keywords, theirs = _as_arrays(example if target_example is None else target_example)
+        source, ours = _as_arrays(example)
+        target, theirs = _as_arrays(example if target_example is None else target_example)
         if (orders := _transpositions(ours, theirs)) is not None:
-            return cls(ours, (Convention(keywords), Convention(target_keywords, orders)))
-        source = _OwnArrays(keywords, part=slice(len(ours)))
-        target = _OwnArrays(target_keywords, part=slice(len(ours), None))
+            return cls(ours, (source, replace(target, input_orders=orders)))
+        source = _OwnArrays(source.keywords, outline=source.outline, part=slice(len(ours)))
+        target = _OwnArrays(target.keywords, outline=target.outline, part=slice(len(ours), None))
         return cls([*ours, *theirs], (source, target))
 
     @property
@@ -137,14 +137,18 @@ class Example:
         return replace(self, arrays=arrays)
 
 
-def _as_arrays(example: Any) -> tuple[list[str | None], list[Array]]:
-    """The keyword of each input, if it has one, and its values."""
+def _as_arrays(example: Any) -> tuple[Convention, list[Array]]:
+    """How its inputs are passed, and their values. A dict holds keyword inputs."""
     if example is None:
-        return [], []
+        return Convention(), []
     if isinstance(example, Mapping):
-        return list(example), [to_numpy(value) for value in example.values()]
-    items = example if isinstance(example, tuple | list) else [example]
-    return [None for _ in items], [to_numpy(item) for item in items]
+        names, given = list(example), list(example.values())
+    else:
+        given = list(example) if isinstance(example, tuple | list) else [example]
+        names = [None] * len(given)
+    arguments = as_nests_of_arrays(given)
+    keywords = [name for name, nest in zip(names, arguments, strict=True) for _ in items_in(nest)]
+    return Convention(keywords, outline=outline_of(arguments)), items_in(arguments)
 
 
 def _transpositions(ours: Arrays, theirs: Arrays) -> dict[int, Order] | None:

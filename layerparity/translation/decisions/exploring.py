@@ -29,7 +29,8 @@ from layerparity.translation.decisions.traces import (
 )
 from layerparity.translation.ir.program import Site, Step
 from parity_core.arrays import Array
-from parity_core.space import Shape, Space
+from parity_core.axes import Shape
+from parity_core.space import Space
 from parity_core.vocabulary import Op
 
 log = logging.getLogger(__name__)
@@ -211,9 +212,12 @@ class Explorer:
         low, high = self.space.ranges[axis]
         reachable = is_wanted & (low <= sizes) & (sizes <= high)
         if may_leave and not reachable.any():
-            values = max(math.prod(anchor[name] for name in each.axes) for each in self.space.drawn)
+            now = self.space.axes.sizes(anchor)
+            values = max(math.prod(now[n] or 1 for n in each.axes) for each in self.space.drawn)
             reachable = (
-                is_wanted & (low <= sizes) & (sizes / anchor[axis] * values <= AFFORDABLE_VALUES)
+                is_wanted
+                & (low <= sizes)
+                & (sizes / (anchor[axis] or 1) * values <= AFFORDABLE_VALUES)
             )
         if reachable.any():
             found = sizes[reachable]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from layerparity.translation.ir.program import Problem, Program, Scope, Site, Step, Value, number_in
-from parity_core.space import Shape
+from parity_core.axes import Shape
 from parity_core.vocabulary import Op
 
 # A site, and how many steps it has made before in the same run.

@@ -243,6 +243,8 @@ class Program:
     examples: list[Example] = field(default_factory=list)
     # Then `output` is a pair: the model's own, and what its call adds to the loss.
     has_added_loss: bool = False
+    # If any argument nests: each by its name, with its inputs' positions in `root.arguments`.
+    nests: dict[str, Any] = field(default_factory=dict)
 
     @property
     def has_penalties(self) -> bool:

@@ -27,6 +27,7 @@ from layerparity.translation.passes.target import Target
 from layerparity.translation.writers.operands import NoRule, Number, Tensor, number, sequence
 from layerparity.translation.writers.steps import Filling, StepWriter
 from layerparity.translation.writers.table import Rule, call
+from layerparity.translation.writers.text import nested
 from parity_core.vocabulary import Op, Type
 
 # These say which operation is meant, so they never become a class's arguments.
@@ -101,7 +102,7 @@ class _Call:
         self._items(self.scope)
         results = {value: self.operands[value] for value in self.writer.routes.given_by(self.scope)}
         if self.scope.parent is None:
-            self.body.add(_nested(mapped(self._operand, self.writer.program.output)))
+            self.body.add(nested(mapped(self._operand, self.writer.program.output)))
         else:
             self.body.add(", ".join(each.code for each in results.values()))
         self._finish()
@@ -280,14 +281,3 @@ def _usual_name(value: Value) -> str:
     if value.shape is None:
         return value.hint or ("condition" if isinstance(value.number, bool) else "size")
     return value.hint or "x"
-
-
-def _nested(output: Any) -> str:
-    if isinstance(output, dict):
-        keys = (repr(key if type(key) is int else str(key)) for key in output)
-        items = (f"{key}: {_nested(each)}" for key, each in zip(keys, output.values(), strict=True))
-        return "{" + ", ".join(items) + "}"
-    if isinstance(output, list | tuple):
-        listed = "".join(f"{_nested(item)}, " for item in output)
-        return f"[{listed}]" if isinstance(output, list) else f"({listed})"
-    return f"{output}"

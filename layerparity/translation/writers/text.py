@@ -7,11 +7,13 @@ import subprocess
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from layerparity.translation.ir.program import Program
 from layerparity.translation.passes.classes import Class
 from layerparity.translation.passes.syntax import without_marks
 from layerparity.views.text import printable
+from parity_core.arguments import mapped
 
 
 class Helpers:
@@ -85,7 +87,53 @@ def input_names(program: Program, model: Class) -> Iterator[str]:
         yield name if is_possible and is_free else given
 
 
+def parameters_of(program: Program, model: Class) -> list[str]:
+    """Of the model's own method."""
+    return list(program.nests) or list(model.parameters)
+
+
+def inputs_within(program: Program, model: Class) -> list[str]:
+    """Code that gets each of the program's inputs from those parameters."""
+    found = dict(pair for name, nest in program.nests.items() for pair in _within(nest, name))
+    return [found[place] for place in sorted(found)] or list(model.parameters)
+
+
+def unpacking(program: Program) -> list[str]:
+    """Keras gives all arguments as the first. With nests, only that there is no second says so."""
+    first, *others = list(program.nests) or [""]
+    if not others:
+        return []
+    return [f"if {others[0]} is None:", f"    {', '.join(program.nests)} = {first}"]
+
+
+def nested_as_arguments(program: Program, items: Sequence[str]) -> list[str]:
+    """Code for each argument, from code for each of the program's inputs."""
+    return [nested(mapped(items.__getitem__, each)) for each in program.nests.values()] or [*items]
+
+
+def nested(output: Any) -> str:
+    """Code for dicts, lists and tuples whose items are code already."""
+    if isinstance(output, dict):
+        keys = (repr(key if type(key) is int else str(key)) for key in output)
+        items = (f"{key}: {nested(each)}" for key, each in zip(keys, output.values(), strict=True))
+        return "{" + ", ".join(items) + "}"
+    if isinstance(output, list | tuple):
+        listed = "".join(f"{nested(item)}, " for item in output)
+        return f"[{listed}]" if isinstance(output, list) else f"({listed})"
+    return f"{output}"
+
+
+def _within(nest: Any, code: str) -> Iterator[tuple[int, str]]:
+    if isinstance(nest, int):
+        yield nest, code
+    elif nest is not None:
+        for key, inner in nest.items() if isinstance(nest, dict) else enumerate(nest):
+            yield from _within(inner, f"{code}[{key!r}]")
+
+
 def with_input_names(source: str, program: Program, model: Class, method: str) -> str:
+    if program.nests:  # Its parameters have their names already.
+        return source
     for wanted, given in zip(input_names(program, model), model.parameters, strict=True):
         if wanted != given:
             source = _with_parameter_renamed(source, method, given, wanted)

@@ -12,7 +12,8 @@ from torch.utils import _pytree
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, numpy_dtype
 from parity_core.backends.exported.damage import require_whole_archive
-from parity_core.backends.exported.side import ExportedSide, FileOperation, Inside
+from parity_core.backends.exported.inside import FileOperation, Inside
+from parity_core.backends.exported.side import ExportedSide
 from parity_core.backends.inventory import Inventory
 from parity_core.backends.pytorch import FRAMEWORK
 from parity_core.backends.pytorch.signatures import name_of, tensors_in

@@ -27,6 +27,8 @@ class KerasFileSide(LiveSide):
 
     def expect(self, given: Sequence[TensorSpec]) -> None:
         inputs = getattr(self.model, "inputs", None) or ()
+        if self.convention.chunking:  # It gets chunks and a state, and says itself what is wrong.
+            return
         # A Sequential that was built by a call keeps that call's sizes, but takes others.
         if isinstance(self.model, keras.Sequential) and not self.model.input_spec:
             return

@@ -12,11 +12,10 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from parity_core.arrays import Array, Arrays
 from parity_core.backends.exported.damage import DAMAGED
+from parity_core.backends.exported.inside import FileOperation, Inside
 from parity_core.backends.exported.litert_storage import MOVES, LiteRTStorage
 from parity_core.backends.exported.side import (
     ExportedSide,
-    FileOperation,
-    Inside,
     Leaves,
     by_name,
     chosen_signature,

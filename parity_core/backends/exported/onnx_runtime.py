@@ -11,14 +11,8 @@ import numpy as np
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, differences
 from parity_core.backends.exported.damage import DAMAGED, require_content
-from parity_core.backends.exported.side import (
-    ExportedSide,
-    FileOperation,
-    Inside,
-    Leaves,
-    by_name,
-    copies_that_fit,
-)
+from parity_core.backends.exported.inside import FileOperation, Inside
+from parity_core.backends.exported.side import ExportedSide, Leaves, by_name, copies_that_fit
 from parity_core.errors import Unsupported, summary_of
 from parity_core.gaps import root_mean_square
 from parity_core.quantisation import Range

@@ -16,7 +16,8 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays
 from parity_core.backends.exported.damage import DAMAGED, require_content
-from parity_core.backends.exported.side import ExportedSide, FileOperation, Inside, chosen_signature
+from parity_core.backends.exported.inside import FileOperation, Inside
+from parity_core.backends.exported.side import ExportedSide, chosen_signature
 from parity_core.backends.state import State
 from parity_core.backends.tensorflow_keras.operations import NOT_NUMBERS, QUERIES
 from parity_core.operations import Effect, effect_of

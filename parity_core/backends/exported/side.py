@@ -1,9 +1,9 @@
 """What all exported models share: a signature to match, and a graph that can only be read."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, Outputs, is_float, is_float_type
+from parity_core.backends.exported.inside import Inside, graph_of
+from parity_core.backends.exported.streaming import FileSteps
 from parity_core.errors import ModelError, NoSuchSignature, Unsupported, model_error
-from parity_core.graph.nodes import Graph, Node, Origin, Value, result_of
-from parity_core.layers.weights import ARRAYS, Weight
-from parity_core.operations import Effect, LayerCall, Signature
+from parity_core.graph.nodes import Graph, Node
 from parity_core.quantisation import Range, Requantised, Storage, small_move
 from parity_core.rounding import PRECISIONS, Perturbed, Rounding
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
@@ -25,30 +25,6 @@ Leaves = dict[nesting.Path, Array]
 SERVED = "serving_default"
 # Requantised copies of a file are kept for the next case while they fit in this many bytes.
 ROOM_FOR_COPIES = 1_000_000_000
-
-
-@dataclass(frozen=True)
-class FileOperation:
-    """A node of the file, by its own name and those of its tensors."""
-
-    name: str
-    operation: str
-    moves: bool
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Inside:
-    """One run: every tensor, the steps in order, and which tensors go in and out."""
-
-    tensors: Mapping[Any, Array]
-    steps: Iterable[FileOperation]
-    inputs: Sequence[Any]
-    outputs: Mapping[nesting.Path, Any]
-    # The calibrated range of each result that has one.
-    ranges: Mapping[Any, Range] = field(default_factory=dict)
 
 
 class ExportedSide(Side):
@@ -71,7 +47,8 @@ class ExportedSide(Side):
         self._learn(Storage())
         # For each of its own inputs: the calibrated range, and the position of what it is given.
         self._ranges: dict[int, Range] = {}
-        self._sources: list[int] | None = None
+        self._sources: list[int] = []
+        self._stream = FileSteps(convention.chunking, has_order[1]) if convention.chunking else None
 
     @abstractmethod
     def _call(self, feed: Arrays) -> dict[nesting.Path, Array]:
@@ -103,11 +80,28 @@ class ExportedSide(Side):
         return node.call.path if node and node.call else self.own_name
 
     def expect(self, given: Sequence[TensorSpec]) -> None:
+        if self._stream:
+            self._expect_steps(self._stream, given)
+        else:
+            self._expect(given)
+        ranges = ((self._sources[own], r) for own, r in self._ranges.items())
+        self.calibrated = {i: (r.low, r.high) for i, r in ranges if i < len(given)}
+
+    def _expect_steps(self, steps: FileSteps, given: Sequence[TensorSpec]) -> None:
+        try:
+            self._expect(steps.specs(given))
+        except ValueError:  # A file that fixes the size of a chunk takes no shorter one.
+            steps.chunking.allows_short_last = False
+            self._expect(steps.specs(given))
+        steps.state_order = [i - len(given) for i in self._sources if i >= len(given)]
+
+    def _expect(self, given: Sequence[TensorSpec]) -> None:
         if len(given) != len(self.takes):
-            raise ValueError(
-                f"{self.usage()} takes {len(self.takes)} inputs and would get {len(given)}; "
-                "describe each of them"
+            remedy = "describe each of them" + ", or give it in the Stream's state" * bool(
+                self._stream
             )
+            counts = f"takes {len(self.takes)} inputs and would get {len(given)}"
+            raise ValueError(f"{self.usage()} {counts}; {remedy}")
         places, is_doubtful = matched(given, self.takes, self._has_order[0])
         for index, own in places.items():
             if misfit := misfit_in(given[index], self.takes[own]):
@@ -118,7 +112,6 @@ class ExportedSide(Side):
                 "name each with .keyword() on its Input"
             )
         self._sources = sorted(places, key=places.__getitem__)
-        self.calibrated = {self._sources[own]: (r.low, r.high) for own, r in self._ranges.items()}
 
     def name_outputs(self, own: Outputs, wanted: Outputs) -> bool:
         specs = [[TensorSpec.of(_last_key(n), y) for n, y in ys.items()] for ys in (wanted, own)]
@@ -126,6 +119,11 @@ class ExportedSide(Side):
         renamed = {list(own)[j]: list(wanted)[i] for i, j in places.items()}
         spare = {n: f"{n} of the file" for n in own if n not in renamed and n in renamed.values()}
         self.convention.output_names = renamed | spare
+        if self._stream and self._stream.is_doubtful:
+            self.doubt = (
+                f"{self.usage()} returns its state in no order, and as it was paired it differs; "
+                "give the state as a dict with the names of those outputs, or write a step"
+            )
         if is_doubtful:
             self.doubt = (
                 f"{self.usage()} returns ({', '.join(map(str, specs[1]))}) in no order, and in the "
@@ -134,40 +132,46 @@ class ExportedSide(Side):
         return True
 
     def run_raw(self, arrays: Arrays, mode: Mode = PLAIN) -> Leaves:
-        feeds, rounding = [self._feed(each) for each in (*mode.earlier, arrays)], mode.rounding
+        runs, rounding = [*mode.earlier, arrays], mode.rounding
         if isinstance(rounding, Requantised):
-            return self._requantised(feeds, rounding.seed)
+            return self._requantised(runs, rounding.seed)
         if isinstance(rounding, Perturbed) and self.precision.arithmetic.is_coarse:
-            return self._requantised(feeds, rounding.run_number)
+            return self._requantised(runs, rounding.run_number)
         if rounding is None:
-            return self._run(self._call, feeds)
+            return self._run(self._call, runs)
         # In float32, perturbed inputs are enough to make all that follows round anew.
         if isinstance(rounding, Perturbed) or type(rounding) is Rounding:
-            return self._run(partial(self._call_a_copy, seed=None), feeds)
+            return self._run(partial(self._call_a_copy, seed=None), runs)
         raise Unsupported("its rounding is fixed")
 
-    def _run(self, call: Callable[[Arrays], Leaves], feeds: Sequence[Arrays]) -> Leaves:
-        try:
-            with undone_by(self._put_back):
-                return [call(feed) for feed in feeds][-1]
-        except Unsupported:
-            raise
-        except Exception as error:  # Each runtime has its own kinds.
-            raise model_error(error) from error
+    def _run(self, call: Callable[[Arrays], Leaves], runs: Sequence[Arrays]) -> Leaves:
+        """The outputs of the last of these runs."""
 
-    def _requantised(self, feeds: Sequence[Arrays], seed: int) -> Leaves:
+        def fed(given: Arrays) -> Leaves:
+            feed = self._feed(given)
+            try:
+                return call(feed)
+            except Unsupported:
+                raise
+            except Exception as error:  # Each runtime has its own kinds.
+                raise model_error(error) from error
+
+        run = partial(self._stream.run, call=fed) if self._stream else fed
+        with undone_by(self._put_back):
+            return [run(self.convention.inputs(arrays)) for arrays in runs][-1]
+
+    def _requantised(self, runs: Sequence[Arrays], seed: int) -> Leaves:
         """See parity_core/quantisation.py."""
-        *earlier, feed = feeds
+        *earlier, arrays = runs
         call, step = partial(self._call_a_copy, seed=seed), self._storage.relative_step
-        if not (step and any(map(is_float, feed))):
-            return self._run(call, feeds)
+        if not (step and any(map(is_float, arrays))):
+            return self._run(call, runs)
         rng = np.random.default_rng(seed)
-        moves = {i: small_move(x, step, rng) for i, x in enumerate(feed) if is_float(x)}
+        moves = {i: small_move(x, step, rng) for i, x in enumerate(arrays) if is_float(x)}
 
         def moved(sign: int) -> Leaves:
-            given = [x + sign * moves[i] if i in moves else x for i, x in enumerate(feed)]
-            typed = [np.asarray(new, old.dtype) for new, old in zip(given, feed, strict=True)]
-            return self._run(call, [*earlier, typed])
+            given = [x + sign * moves[i] if i in moves else x for i, x in enumerate(arrays)]
+            return self._run(call, [*earlier, list(map(np.asarray, given))])
 
         up, down = moved(1), moved(-1)
         return {path: _mean_of(y, down.get(path, y)) for path, y in up.items()}
@@ -177,7 +181,7 @@ class ExportedSide(Side):
             self.run_raw(arrays)
         except ModelError as error:
             return Graph(error=str(error))
-        graph, values = _graph_of(inside := self._read_inside(arrays))
+        graph, values = graph_of(inside := self._read_inside(arrays))
         graph.outputs = self.convention.named({p: values[t] for p, t in inside.outputs.items()})
         return graph
 
@@ -192,19 +196,26 @@ class ExportedSide(Side):
         return False
 
     def _read_inside(self, arrays: Arrays) -> Inside:
+        given = self.convention.inputs(arrays)
         try:
             with undone_by(self._put_back):
-                return self._inside(self._feed(arrays))
+                if self._stream:
+                    return self._stream.inside(given, self._inside_of_a_step)
+                return self._inside(self._feed(given))
         except Exception as error:  # As with control flow, or a graph too large to copy.
             raise Unsupported("its inside cannot be read") from error
 
-    def _feed(self, arrays: Arrays) -> Arrays:
-        given = self.convention.inputs(arrays)
-        if self._sources is None:
+    def _inside_of_a_step(self, given: Arrays) -> Inside:
+        """With its inputs in the order in which they are given."""
+        inside = self._inside(self._feed(given))
+        return replace(inside, inputs=[inside.inputs[own] for own in np.argsort(self._sources)])
+
+    def _feed(self, given: Arrays) -> Arrays:
+        if not self._sources:
             keywords = self.convention.keywords or [None] * len(given)
             specs = (TensorSpec.of(k or "", a) for k, a in zip(keywords, given, strict=True))
             self.expect(list(specs))
-        pairs = zip(self._sources or (), self.takes, strict=True)
+        pairs = zip(self._sources, self.takes, strict=True)
         return [given[index].astype(spec.dtype, order="C") for index, spec in pairs]
 
 
@@ -235,31 +246,3 @@ def by_name(outputs: Mapping[str, Any]) -> dict[nesting.Path, Any]:
 
 def _last_key(name: str) -> str:
     return name.removesuffix("']").rpartition("['")[2] if name.endswith("']") else ""
-
-
-def _graph_of(inside: Inside) -> tuple[Graph, dict[Any, Value]]:
-    tensors = inside.tensors
-    values = {name: Value(tensors[name], Origin.INPUT, varies=True) for name in inside.inputs}
-    graph = Graph(list(values.values()))
-
-    def value_of(name: Any) -> Value:
-        if name not in values:
-            array = tensors[name]
-            weight = (
-                Weight(str(name), array, ARRAYS) if is_float(array) and array.size > 1 else None
-            )
-            values[name] = Value(array, Origin.WEIGHT if weight else Origin.CONSTANT, weight=weight)
-        return values[name]
-
-    for step in inside.steps:
-        node = graph.add(
-            step.operation,
-            Effect.MOVES if step.moves else Effect.COMPUTES,
-            [value_of(name) for name in step.inputs if name in tensors],
-            signature=partial(Signature, (), step.arguments),
-            call=LayerCall(None, step.name),
-        )
-        values |= {name: result_of(node, tensors[name]) for name in step.outputs if name in tensors}
-        if node.call:
-            graph.returned.append((node.call, node.outputs))
-    return graph, {name: value_of(name) for name in inside.outputs.values()}

@@ -82,6 +82,12 @@ class PyTorch(Framework):
     def is_view(self, result: Any, operands: Tensors) -> bool:
         return operations.storage_of(result) in map(operations.storage_of, operands)
 
+    def copied(self, tensor: Any) -> Any:
+        return tensor.clone(memory_format=torch.contiguous_format)
+
+    def joined(self, tensors: Tensors, axis: int) -> Any:
+        return torch.cat(list(tensors), axis)
+
     def assign(self, variable: Any, array: Array) -> None:
         variable.data.copy_(self.to_tensor(array))
 

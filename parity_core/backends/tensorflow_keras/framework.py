@@ -61,6 +61,12 @@ class TensorFlow(Framework):
     def is_view(self, result: Any, operands: Tensors) -> bool:
         return False
 
+    def copied(self, tensor: Any) -> Any:
+        return tf.convert_to_tensor(tensor) if self.is_variable(tensor) else tensor
+
+    def joined(self, tensors: Tensors, axis: int) -> Any:
+        return tf.concat(list(tensors), axis)
+
     def assign(self, variable: Any, array: Array) -> None:
         variable.assign(array.astype(numpy_dtype(self.dtype_name(variable)), copy=False))
 

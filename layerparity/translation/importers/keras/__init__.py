@@ -17,6 +17,7 @@ from layerparity.translation.decisions.walks import Unmergeable
 from layerparity.translation.importers import Importer
 from layerparity.translation.importers.keras.catalog import is_flat
 from layerparity.translation.importers.keras.hints import complete, constraints_in
+from layerparity.translation.importers.keras.inputs import nests_for
 from layerparity.translation.importers.keras.looping import close_loops
 from layerparity.translation.importers.keras.runs import Runs
 from layerparity.translation.importers.rebuilding import rebuilt
@@ -74,6 +75,7 @@ class KerasImporter(Importer):
         for trace in self._runs.traces:
             inline(trace.program, inlined)
         program = self._merged()
+        program.nests = nests_for(self.model, self._runs.space)
         output, loss = program.output
         program.has_added_loss = loss.step.op is not Op.FULL
         program.output = program.output if program.has_added_loss else output

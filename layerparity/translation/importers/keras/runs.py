@@ -25,10 +25,12 @@ from layerparity.translation.ir.printing import printed
 from layerparity.translation.ir.program import Problem, is_constant
 from layerparity.translation.ir.refusing import cannot_run, foreign_problem
 from parity_core.arrays import Arrays
+from parity_core.axes import Shape
 from parity_core.backends import side_for
 from parity_core.errors import ModelError, summary_of
+from parity_core.formulas import names_in
 from parity_core.source_lines import is_users, is_users_file
-from parity_core.space import Case, Shape, Space
+from parity_core.space import Case, Space
 from parity_core.undoing import replaced, undone_by
 from parity_core.vocabulary import Op, groups
 
@@ -63,8 +65,11 @@ class Runs:
         taken = (x for x in shapes_beyond(space) if not self.error_on(self.arrays_at(x)))
         self.beyond: list[Shape] = like.beyond if like else list(taken)
         # The first axis is among them if the model takes another batch than the one that is fixed.
-        self._free = {name for name, (low, high) in space.ranges.items() if low < high}
+        self._free = {name for name, (low, high) in space.axes.ends.items() if low < high}
         self._free |= {n for shape in self.beyond for n in shape if shape[n] > space.ranges[n][1]}
+        self._free |= {
+            n for n, each in space.axes.derived.items() if self._free & {*names_in(each)}
+        }
         self.is_exploring = False
 
     @property

@@ -77,6 +77,7 @@ class TorchImporter(Importer):
         program.untrainable = [
             *dict.fromkeys(runs.held.values() if self.trains else [INFERENCE_ONLY])
         ]
+        program.nests = runs.traces[0].program.nests
         program.examples = list(self._examples())
         runs.catalog.complete(program, self._starts)
         return program

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from layerparity.translation.importers import frames
+from layerparity.translation.importers.nests import nests_of
 from layerparity.translation.importers.outputs import as_containers
 from layerparity.translation.importers.pytorch.adopting import OWN_PATH, adopted_call
 from layerparity.translation.importers.pytorch.calls.table import Call
@@ -77,6 +78,9 @@ class Run:
             value = Value(FRAMEWORK.dtype_name(tensor), tuple(tensor.shape), follows_inputs=True)
             value.has_gradient, root.arguments[value] = tensor.is_floating_point(), name
             tracer.values.bind(tensor, value)
+        places = {id(tensor): place for place, (_, tensor) in enumerate(given)}
+        parameters = list(inspect.signature(self.model.forward).parameters)
+        self.program.nests = nests_of(parameters, args, kwargs, lambda x: places[id(x)])
         with self._watching():
             output = self.model(*args, **kwargs)
             with tracer.busy():

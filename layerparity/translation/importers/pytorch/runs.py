@@ -25,10 +25,11 @@ from layerparity.translation.importers.pytorch.tracing import Draws
 from layerparity.translation.ir.program import Problem, Program, TranslationError, is_constant
 from layerparity.translation.ir.refusing import cannot_run, foreign_problem
 from parity_core.arrays import Arrays
+from parity_core.axes import Shape
 from parity_core.backends import side_for
 from parity_core.backends.pytorch.exporting import held_in_inference
 from parity_core.errors import ModelError, TooFewValues, model_error
-from parity_core.space import Case, Shape, Space
+from parity_core.space import Case, Space
 from parity_core.undoing import undone_by
 from parity_core.vocabulary import Op
 

@@ -52,13 +52,20 @@ def _layer(made: Class) -> str:
 
 
 def _model(made: Class, program: Program, frozen: Sequence[Access], sets_tables: bool) -> str:
-    first, *others = made.parameters
+    first, *others = text.parameters_of(program, made)
     parameters = [first, *(f"{name}=None" for name in others), "training=None"]
-    listed = ", ".join(made.parameters)
+    inputs, given = ", ".join(made.parameters), ", ".join(text.inputs_within(program, made))
     opening = [
         *(f"refuse_training(training, {_why_not(each)!r})" for each in program.untrainable),
-        f"{listed if others else f'({first},)'} = checked_inputs({listed})",
+        *text.unpacking(program),
+        f"{inputs if len(made.parameters) > 1 else f'({inputs},)'} = checked_inputs({given})",
     ]
+    each_spec = [f"INPUTS[{place}]" for place in range(len(made.parameters))]
+    specs = (
+        f"[{', '.join(text.nested_as_arguments(program, each_spec))}]"
+        if program.nests
+        else "INPUTS"
+    )
     lines = [
         f"def __init__({', '.join(['self', *text.defaults_of(made), '**kwargs'])}):",
         "    super().__init__(**kwargs)",
@@ -73,7 +80,7 @@ def _model(made: Class, program: Program, frozen: Sequence[Access], sets_tables:
         *(f"    {written(access)}.trainable = False" for access in frozen),
         "",
         "def export(self, *args, input_signature=None, **kwargs):",
-        "    return super().export(*args, input_signature=input_signature or INPUTS, **kwargs)",
+        f"    return super().export(*args, input_signature=input_signature or {specs}, **kwargs)",
     ]
     load = [
         "def load():",
@@ -122,9 +129,10 @@ def _inputs(program: Program, model: Class) -> str:
 def _arguments(program: Program, example: Example) -> str:
     """Several go in one tuple. Keras exports only a model that was built from one argument."""
     each = zip(program.root.arguments, example.shapes, example.fillers, strict=True)
-    arrays = ", ".join(
+    arrays = [
         f"np.ones({shape}, {x.dtype!r})" if n == 1 else f"np.full({shape}, {n}, {x.dtype!r})"
         for x, shape, n in each
-    )
-    given = f"({arrays})" if len(example.shapes) > 1 else arrays
+    ]
+    arguments = text.nested_as_arguments(program, arrays)
+    given = f"({', '.join(arguments)})" if len(arguments) > 1 else arguments[0]
     return f"{given}, training=True" if example.training else given

@@ -65,7 +65,7 @@ def _member(code: str) -> str:
 
 
 def _model(made: Class, program: Program, frozen: Sequence[Access], starts: Initializers) -> str:
-    first, *others = made.parameters
+    first, *others = text.parameters_of(program, made)
     statements = [*_opening(made, program), *made.statements]
     if program.has_added_loss:
         statements[-1:] = _keeping_the_loss(statements[-1])
@@ -85,7 +85,10 @@ def _model(made: Class, program: Program, frozen: Sequence[Access], starts: Init
 def _opening(made: Class, program: Program) -> Iterator[str]:
     for problem in program.untrainable:
         yield f"refuse_training(self.training, {_why_not(problem)!r})"
-    if len(made.parameters) > 1:
+    if program.nests:
+        yield from text.unpacking(program)
+        yield f"{', '.join(made.parameters)} = {', '.join(text.inputs_within(program, made))}"
+    elif len(made.parameters) > 1:
         listed, names = ", ".join(made.parameters), tuple(program.root.arguments.values())
         yield f"{listed} = unpacked({listed}, names={names})"
     for name, x in zip(made.parameters, program.root.arguments, strict=True):
