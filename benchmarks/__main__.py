@@ -10,6 +10,7 @@ PARTS = (
     "pairs",
     "large_pairs",
     "files",
+    "streams",
     "translation",
     "from_keras",
     "real_size",

@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 BEST_SIZE = 100_000
 # If no small case shows a fault, this many of the search's own failures are tried.
 MOST_FAILURES_TRIED = 3
-# A stream is traced in up to this many steps, if it fails in so few.
-FEW_STEPS = 12
 _UNSEEN = Fault(
     "unknown", "the two runs could not be aligned, so no layer can be named", NARROW_IT_DOWN
 )
@@ -52,7 +50,7 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     search = ValueFaults(trials, tree)
     faults = _faults_outside_the_values(trials, first)
     if faults is None and trials.chunkings:
-        faults = stream_faults(search, _shortest_to_trace(trials, failures)) or merged(search.found)
+        faults = stream_faults(search, failures) or merged(search.found)
     if faults is None:
         for outcome in _cases_to_trace(search, failures):
             search.look_at(outcome)
@@ -75,14 +73,6 @@ def _most_telling_first(outcome: Outcome) -> tuple[object, ...]:
         case.scale not in (1, None),
         -worth,
     )
-
-
-def _shortest_to_trace(trials: Trials, failures: list[Outcome]) -> Outcome:
-    """Every step of a stream adds to its trace. With too few values, all look alike."""
-    first = failures[0]
-    alike = [x for x in failures if _most_telling_first(x)[:-1] == _most_telling_first(first)[:-1]]
-    fewest = min(trials.chunkings.steps(each.case) for each in alike)
-    return next(x for x in alike if trials.chunkings.steps(x.case) <= max(fewest, FEW_STEPS))
 
 
 def _faults_outside_the_values(trials: Trials, failure: Outcome) -> list[Fault] | None:

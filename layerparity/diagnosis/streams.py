@@ -30,11 +30,13 @@ from parity_core.streams import ONE_CHUNK
 
 # Neither run goes on from the other's values, so rounding adds up, and they are held less closely.
 LOOSER = 8
+# Every step adds to a trace, so a failure in up to this many is preferred.
+FEW_STEPS = 12
 
 SINGLE_AGREES = "a single chunk agrees, so the fault lies in what is carried from chunk to chunk"
 _CARRY = "look at what the state brings to this place: earlier frames, and how many there were"
 _LOOK = "look at the first state, and at what the step does with it"
-_FLUSH = "give the Stream a flush, for the output that the step still holds at the end"
+_FLUSH = "if the step still holds output at the end, give the Stream a flush"
 
 
 class _Spot(NamedTuple):
@@ -45,10 +47,17 @@ class _Spot(NamedTuple):
 _NOWHERE = _Spot(None, None)
 
 
-def stream_faults(search: ValueFaults, failure: Outcome) -> list[Fault] | None:
-    """None if they are ordinary ones, which `search` has then looked for."""
-    trials, frame = search.trials, first_frame(search.trials, failure)
-    if frame and frame.is_past_the_end:
+def stream_faults(search: ValueFaults, failures: list[Outcome]) -> list[Fault] | None:
+    """None if they are ordinary ones, which `search` has then looked for. The most telling of the
+    `failures` comes first."""
+    trials = search.trials
+    alike = [each for each in failures if each.check is failures[0].check]
+    alike.sort(key=lambda each: max(trials.chunkings.steps(each.case), FEW_STEPS))
+    for failure in alike:
+        frame = first_frame(trials, failure)
+        if not (frame and frame.is_past_the_end):
+            break
+    else:
         return [Fault("shape", "the stream ends early, and agrees as far as it goes", _FLUSH)]
     single = _in_a_single_chunk(trials, failure.case)
     if single and single.failed:
