@@ -19,7 +19,7 @@ import numpy as np
 
 from parity_core.arrays import Array, differences, is_inexact, typical_size
 from parity_core.gaps import Gap, measure, measure_overall, root_mean_square
-from parity_core.rounding import Precision
+from parity_core.rounding import FLOAT64, Precision
 
 # Another order of summing gives a few times the noise of a re-rolled last bit, at its worst.
 MARGIN = 8
@@ -29,6 +29,8 @@ OVERALL_MARGIN = 3
 JUMP = 1000
 # A redrawn last bit errs by this many times as much as rounding does: sqrt((1 / 2) / (1 / 12)).
 REDRAWN_OVER_ROUNDED = 6**0.5
+# TensorFlow flushes any smaller float32 to zero, and torch does not.
+FLUSHED = float(np.finfo(np.float32).smallest_normal)
 
 
 class KnownNoise(NamedTuple):
@@ -110,6 +112,7 @@ class Noise:
 
     def gap(self, name: str, actual: Array, extra: float = 0.0) -> Gap:
         """`actual` against what this noise allows, and `extra` more."""
+        extra += FLUSHED if self.is_float and self.precision is not FLOAT64 else 0.0
         of_floats = np.asarray(self.allowances() + extra)
         if not self.is_float:
             return self._gap_of_integers(name, actual, of_floats)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from itertools import chain, repeat
 from numbers import Integral
 from typing import Any
@@ -69,7 +70,7 @@ class Stream:
                 f"range of such sizes; got {self.chunk!r}"
             )
 
-    @property
+    @cached_property
     def sizes(self) -> range:
         """Those that a chunk may have."""
         if isinstance(self.chunk, range):

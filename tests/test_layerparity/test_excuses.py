@@ -284,3 +284,11 @@ def test_a_constant_of_bytes_is_diagnosed():
         return lambda x: x * torch.tensor(factor, dtype=torch.uint8)
 
     assert "2" in check(times(2), times(3), X).fix
+
+
+@pytest.mark.parametrize(("left", "is_equal"), [(1e-39, True), (1e-36, False)])
+def test_only_what_tensorflow_flushes_to_zero_is_excused(left, is_equal):
+    def port(x):
+        return x, np.full_like(x, left)
+
+    assert check(lambda x: (x, np.zeros_like(x)), port, Input(time=(2, 9))).ok == is_equal

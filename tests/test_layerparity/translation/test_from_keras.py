@@ -17,6 +17,7 @@ from support import ROOT, normal, python
 
 from examples import keras_tagger
 from layerparity import Input, TranslationError, assert_translation, check, translate
+from layerparity.translation import translating
 from layerparity.translation.draft import Draft
 from layerparity.translation.importers.keras import losses
 from layerparity.translation.importers.keras.files import model_in
@@ -400,3 +401,38 @@ def test_a_constant_called_mean_is_no_statistic_unless_a_step_moves_it(moves):
         check(Centred(), lambda x: torch.as_tensor(x) - 1, ROWS, examples=0, training=True).ok
         != moves
     )
+
+
+def test_a_weight_that_is_handed_to_an_inner_layer_stays_with_its_own():
+    class Adding(layers.Layer):
+        def call(self, x, shift):
+            return ops.tanh(x + shift)
+
+    class Shifted(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.shift = self.add_weight(shape=(4,), initializer="random_normal")
+            self.first, self.second = Adding(), Adding()
+
+        def call(self, x):
+            return self.second(self.first(x, self.shift), self.shift)
+
+    port = drafted(model := Shifted(), FRAMES).model
+    assert list(dict(port.named_parameters())) == ["shift"]
+    assert_same(model, port, (2, 5, 4))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_training_that_drowns_in_a_tiny_batch_is_checked_on_a_larger_one(
+    is_sound, tmp_path, monkeypatch
+):
+    # Of two values, a batch norm makes 1 and -1 whatever they are.
+    norm = layers.BatchNormalization(epsilon=1e-20)
+    model = Function(lambda x, own, training: ops.abs(own.norm(x, training=training)), norm=norm)
+    if not is_sound:
+        wrong = "momentum=0.5"
+        monkeypatch.setattr(translating, "formatted", lambda x: x.replace("momentum=0.01", wrong))
+    report = translate(model, Input(batch=(1, 2), features=4), to=tmp_path / "port", examples=0)
+    assert report.verdict == ("equal" if is_sound else "different")
+    assert ("only sizes above your ranges" in str(report.notes)) == is_sound

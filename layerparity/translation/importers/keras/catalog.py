@@ -96,8 +96,12 @@ class Catalog:
     def claim_on_a_handle(self, handle: Any) -> Stored | None:
         return self._claims.get(id(handle))
 
+    def holds(self, module: Module, variable: Any) -> bool:
+        layer = self.layers.get(id(self.originals[module]))
+        return layer is not None and self._weights.get(_key(variable)) in layer.weights
+
     def claimed(self, variable: Any, owner: Module) -> Stored:
-        """The first to use a variable owns it."""
+        """The first `owner` that is given for a variable keeps it."""
         if (key := _key(variable)) not in self._claims:
             weight = self._weights.get(key) or Weight(variable.name, variable, FRAMEWORK)
             name, place = self._place_of(

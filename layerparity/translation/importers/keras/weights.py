@@ -7,7 +7,7 @@ import numpy as np
 from layerparity.translation.importers.keras.calls import Meaning
 from layerparity.translation.importers.keras.catalog import Catalog, is_flat
 from layerparity.translation.importers.keras.steps import Steps
-from layerparity.translation.ir.program import Problem, Scope, Stored, Value
+from layerparity.translation.ir.program import Module, Problem, Scope, Stored, Value
 from parity_core.arrays import Array
 from parity_core.backends.tensorflow_keras.libraries import (
     classes,
@@ -37,7 +37,7 @@ class Weights:
     def read(self, variable: Any) -> Meaning:
         if any(name in variable.name for name in _SEEDS):  # The port draws numbers of its own.
             return np.zeros(variable.shape, variable.dtype.as_numpy_dtype)
-        stored = self._catalog.claimed(variable, self._steps.scope.module)
+        stored = self._catalog.claimed(variable, self._holder_of(variable))
         value = self._value_of(stored)
         if stored.layer is None:
             return value
@@ -52,6 +52,11 @@ class Weights:
             return value
         like = Value(value.dtype, tuple(variable.shape))
         return self._steps.add(Op.RESHAPE, like, x=value, shape=list(variable.shape))
+
+    def _holder_of(self, variable: Any) -> Module:
+        """A layer may hand a weight of its own to those that it calls."""
+        running = [scope.module for scope in self._steps.scope.lineage()]
+        return next((x for x in running if self._catalog.holds(x, variable)), running[-1])
 
     def written(self, handle: Any) -> None:
         self.writes.append((handle, Problem(self._steps.line(), _CHANGES)))
