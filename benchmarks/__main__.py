@@ -18,6 +18,8 @@ PARTS = (
     "commands",
     "long_search",
     "slips",
+    "translated_slips",
+    "repeated_slips",
     "pretrained",
 )
 

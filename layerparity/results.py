@@ -20,6 +20,8 @@ Cause = Literal[
     "scale",
     "wiring",
     "constant",
+    "frozen-size",
+    "frozen-branch",
     "operation",
     "precision",
     "state",

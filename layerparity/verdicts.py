@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from layerparity.coverage import covered_sizes, gaps_by_output, resolution_of_each
-from layerparity.diagnosis import Diagnosis, diagnose
+from layerparity.diagnosis import Diagnosis, diagnose, why_it_raises
 from layerparity.diagnosis.frames import first_frame
 from layerparity.diagnosis.losses import decibels, lossy_layers
 from layerparity.inconclusive import could_not_compare, could_not_show
@@ -48,7 +48,11 @@ def report_on(trials: Trials, outcomes: list[Outcome]) -> Report:
 
 def _verdict(trials: Trials, outcomes: list[Outcome]) -> Report:
     if (report := could_not_compare(trials, outcomes)) is not None:
-        return report
+        bugs: list[str] = []
+        if trials.settled_on is None and not trials.chunkings:  # A side has raised on every case.
+            faults = _optional(lambda: why_it_raises(trials, outcomes), "the cause", bugs)
+            report = _with_faults(report, faults) if faults else report
+        return replace(report, notes=bugs)
     if any(outcome.failed for outcome in outcomes):
         return _different(trials, outcomes)
     if (report := could_not_show(trials, outcomes)) is not None:
@@ -78,20 +82,12 @@ def _different(trials: Trials, outcomes: list[Outcome]) -> Report:
                 f"Those are the port's chunks. The reference's are {listed_chunks(theirs)}."
             )
         frame = _optional(lambda: first_frame(trials, smallest), "the first frame", bugs)
-    return Report(
+    report = Report(
         "different",
         error=gap.error,
         allowance=gap.allowance,
         shape=case.shape,
         finding=str(gap) + "".join(f" ({remark})" for remark in _what_is_unusual(case)),
-        layer=first.layer,
-        port_layer=first.port_layer,
-        cause=first.cause,
-        evidence=first.evidence,
-        fix=first.fix,
-        source=first.source,
-        port_source=first.port_source,
-        faults=[first, *others],
         chunks=chunks,
         first_chunk=frame.chunk if frame else None,
         first_frame=frame.frame if frame else None,
@@ -99,6 +95,22 @@ def _different(trials: Trials, outcomes: list[Outcome]) -> Report:
         notes=[*diagnosis.notes, *bugs],
         layers=diagnosis.layers,
         heat_map=diagnosis.heat_map,
+    )
+    return _with_faults(report, [first, *others])
+
+
+def _with_faults(report: Report, faults: list[Fault]) -> Report:
+    first = faults[0]
+    return replace(
+        report,
+        layer=first.layer,
+        port_layer=first.port_layer,
+        cause=first.cause,
+        evidence=first.evidence,
+        fix=first.fix,
+        source=first.source,
+        port_source=first.port_source,
+        faults=faults,
     )
 
 

@@ -72,12 +72,13 @@ class Divergence:
         else:
             self._run_again_with(patches)
 
-    def _cost_of_driving(self, side: int) -> tuple[bool, bool, int]:
+    def _cost_of_driving(self, side: int) -> tuple[bool, bool, bool, int]:
         graph = self.graphs[side]
         can_be_patched = self.pair.sides[side].can(Capability.PATCH) and bool(graph.nodes)
         # A replay would not round as the traced run did.
         has_other_rounding = self.modes[side].rounding is not None
-        return not can_be_patched, has_other_rounding, len(graph.nodes)
+        # Only a patch can take a run past the place where it raised.
+        return not can_be_patched, has_other_rounding, not graph.error, len(graph.nodes)
 
     def _run_again_with(self, patches: Patches) -> None:
         log.info("A patch has other sizes, so the %s runs again with it.", ROLES[self.driven])

@@ -32,6 +32,11 @@ def is_users_file(file: str) -> bool:
     return not (file.startswith((_STANDARD, "<frozen", "<eval_with_key>")) or _is_ours(file))
 
 
+def is_in_the_project(file: str) -> bool:
+    """Whether it is the user's and no installed library's."""
+    return is_users_file(file) and _INSTALLED.isdisjoint(PurePath(file).parts)
+
+
 def _is_ours(file: str) -> bool:
     return any(PurePath(file).is_relative_to(folder) for folder in (_OURS, *_OUR_CALLERS))
 
@@ -69,14 +74,6 @@ def _is_a_library_helper(code: CodeType, caller: CodeType) -> bool:
     is_installed = not _INSTALLED.isdisjoint(PurePath(code.co_filename).parts)
     is_shared = code.co_filename != caller.co_filename and code.co_varnames[:1] != ("self",)
     return is_installed and is_shared
-
-
-def constructor_line(owner: object, attribute: str, made: str, index: int = 0) -> str | None:
-    """Where `owner`'s class builds the `index`th object of class `made` in its `attribute`."""
-    for value, file, offset in assignments_to(owner, attribute):
-        lines = [call.lineno for call in calls_within(value, made)] or [value.lineno]
-        return f"{file}:{offset + lines[index % len(lines)]}"
-    return None
 
 
 def assignments_to(owner: object, attribute: str) -> Iterator[tuple[ast.expr, str, int]]:

@@ -76,7 +76,7 @@ def replacements(node, source):
             yield from (changed(op=other()) for other in OPERATORS.get(type(op), ()))
             yield from (f"({ast.unparse(kept)})" for kept in (left, right))
         case ast.Compare(ops=[op]):
-            yield from (changed(ops=[other()]) for other in OPERATORS[type(op)])
+            yield from (changed(ops=[other()]) for other in OPERATORS.get(type(op), ()))
         case ast.Attribute(attr=name, ctx=ast.Load()):
             yield from (changed(attr=other) for other in FUNCTIONS.get(name, ()))
         case ast.Name(id=name, ctx=ast.Load()):

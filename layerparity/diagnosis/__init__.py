@@ -6,7 +6,8 @@ So do `streams`.
 
 The usual failure is that the outputs differ. Then a few small cases go to `values`, which traces
 both sides and walks from each place where they diverge to the next. At each, `explaining` finds
-the cause and the operations at fault, and `placing` turns those into a layer and a line.
+the cause and the operations at fault, and `placing` turns those into a layer and a line. A fix
+stays only if it holds on a `second_case`.
 """
 
 import logging
@@ -15,8 +16,9 @@ from dataclasses import dataclass, field, replace
 
 from layerparity.diagnosis import dropout, gradients, leaks, randomness, state, statistics
 from layerparity.diagnosis.figures import LayerTree, heat_map
-from layerparity.diagnosis.findings import NARROW_IT_DOWN, merged
+from layerparity.diagnosis.findings import merged
 from layerparity.diagnosis.listing import with_code
+from layerparity.diagnosis.second_case import frozen_branch, held_to_a_second_case
 from layerparity.diagnosis.streams import stream_faults
 from layerparity.diagnosis.values import ValueFaults
 from layerparity.results import Fault, HeatMap, LayerResult
@@ -29,9 +31,7 @@ log = logging.getLogger(__name__)
 BEST_SIZE = 100_000
 # If no small case shows a fault, this many of the search's own failures are tried.
 MOST_FAILURES_TRIED = 3
-_UNSEEN = Fault(
-    "unknown", "the two runs could not be aligned, so no layer can be named", NARROW_IT_DOWN
-)
+_UNSEEN = Fault("unknown", "the two runs could not be aligned, so no layer can be named")
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,28 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     search = ValueFaults(trials, tree)
     faults = _faults_outside_the_values(trials, first)
     if faults is None and trials.chunkings:
-        faults = stream_faults(search, failures) or merged(search.found)
+        faults = stream_faults(search, failures) or merged(held_to_a_second_case(search, failures))
     if faults is None:
         for outcome in _cases_to_trace(search, failures):
             search.look_at(outcome)
-        faults = merged(search.found)
+        faults = merged(held_to_a_second_case(search, failures))
+        if len(faults) <= 1 and (branch := frozen_branch(trials, [*faults, _UNSEEN][0], outcomes)):
+            faults = [branch]
         if trials.options.training:
             faults += dropout.unmatched_dropouts(trials, first, is_all_else_equal=not faults)
     faults = [with_code(fault) for fault in faults or [_UNSEEN]]
     return Diagnosis(faults, search.notes, tree.rows(faults), heat_map(trials, first))
+
+
+def why_it_raises(trials: Trials, outcomes: list[Outcome]) -> list[Fault]:
+    """For a side that raises on every input. Nothing if that may lie in how it is called."""
+    search = ValueFaults(trials, LayerTree(trials.pair))
+    failures = [each for each in outcomes if each.failed]
+    for failure in failures[:1]:
+        search.look_at(failure)
+    if not (search.has_seen_agreement or any(each.confirmed for each in search.found)):
+        return []
+    return list(map(with_code, merged(held_to_a_second_case(search, failures))))
 
 
 def _most_telling_first(outcome: Outcome) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ region of operations that makes one of them from the last values that the runs s
 other side's value as what it should have made, so it can say whether a changed result agrees.
 """
 
+import copy
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from parity_core.divergence import Divergence
 from parity_core.graph.cuts import Cut
 from parity_core.graph.likeness import Content, misfit
 from parity_core.graph.nodes import Node, Origin
-from parity_core.graph.regions import Region
+from parity_core.graph.regions import Region, region_of
 from parity_core.layers import Layer
 from parity_core.operations import LayerCall
 from parity_core.pair import ROLES
@@ -49,6 +50,8 @@ class Branch:
     def __init__(self, divergence: Divergence, cut: Cut, side: int) -> None:
         self.side, self.role, self.tolerance = side, ROLES[side], divergence.tolerance
         is_driven = side == divergence.driven
+        self.graph, self._alignment = divergence.graphs[side], divergence.alignment
+        self._is_driven = is_driven
         self.region: Region = cut.driven if is_driven else cut.fixed
         self.other_array = cut.fixed.array if is_driven else cut.driven.array
         # Whether the other run has this side's value too, somewhere.
@@ -64,6 +67,14 @@ class Branch:
         self._real = None if sink is None else sink.real
         if self._real is not None and not is_driven:
             self._real = self._in_own_layout(self._real)
+
+    def reaching_back(self, nodes: int) -> "Branch":
+        """With a region of so many operations, which goes back past shared values."""
+        wider, region = copy.copy(self), self.region
+        wider.region = region_of(
+            self._alignment, region.result, region.user, self._is_driven, nodes
+        )
+        return wider
 
     def agrees(self, result: Array | None) -> bool:
         """Whether this result of the region, with something changed, is the other side's value."""

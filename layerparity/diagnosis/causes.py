@@ -23,16 +23,24 @@ class Traits:
     # Whether it is what very small or large inputs are tried for. Values there are too alike to be
     # sure of anything else, so other causes count there only if no fault was found before.
     shows_at_other_scales: bool = False
+    # Whether its fix may suit only the sizes of one case, and so is held to a second.
+    may_follow_sizes: bool = True
+    # The argument of a stock layer that it lies in, if that is always the same.
+    setting: str | None = None
 
 
 TRAITS: dict[Cause, Traits] = {
-    "padding": Traits(Lies.IN_SETTINGS),
-    "kernel-layout": Traits(Lies.IN_STORED_VALUES),
+    "padding": Traits(Lies.IN_SETTINGS, setting="padding"),
+    "kernel-layout": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
     "flatten-order": Traits(Lies.IN_THE_CALL),
-    "norm-epsilon": Traits(Lies.IN_SETTINGS, shows_at_other_scales=True),
-    "norm-statistics": Traits(Lies.IN_STORED_VALUES),
-    "activation": Traits(Lies.IN_SETTINGS, shows_at_other_scales=True),
-    "weights": Traits(Lies.IN_STORED_VALUES),
+    "norm-epsilon": Traits(
+        Lies.IN_SETTINGS, shows_at_other_scales=True, may_follow_sizes=False, setting="epsilon"
+    ),
+    "norm-statistics": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
+    "activation": Traits(
+        Lies.IN_SETTINGS, shows_at_other_scales=True, may_follow_sizes=False, setting="activation"
+    ),
+    "weights": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
     "dropout": Traits(Lies.IN_THE_CALL),
     "length": Traits(Lies.IN_THE_CALL),
     "shape": Traits(Lies.IN_SETTINGS),
@@ -40,6 +48,8 @@ TRAITS: dict[Cause, Traits] = {
     "scale": Traits(Lies.IN_SETTINGS),
     "wiring": Traits(Lies.IN_THE_CALL),
     "constant": Traits(Lies.IN_SETTINGS),
+    "frozen-size": Traits(Lies.IN_THE_CALL),
+    "frozen-branch": Traits(Lies.IN_THE_CALL),
     "operation": Traits(Lies.IN_SETTINGS),
     "precision": Traits(Lies.IN_THE_CALL),
     "state": Traits(Lies.IN_THE_CALL),

@@ -54,6 +54,14 @@ def find_cure(branch: Branch, likely: Sequence[float]) -> Cure | None:
     return next(cures, None)
 
 
+def earlier_move(branch: Branch) -> Cure | None:
+    """Values count as shared in any order, so a wrong move may lie before the last shared ones."""
+    wider = branch.reaching_back(MOST_NODES)
+    moves = (node for node in reversed(wider.region.nodes) if not node.computes)
+    knobs = [knob for node in moves for knob in knobs_of(node, wider.region.operands(node))]
+    return next(_other_choices(wider, knobs), None) if wider.region.can_run else None
+
+
 def with_other_paddings(branch: Branch) -> Iterator[Array]:
     """The region's result with each of its paddings changed, in each way."""
     region = branch.region

@@ -6,12 +6,16 @@ used in many layers, so faults with one cause on one line become one, which list
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from layerparity.diagnosis.branches import reference_first
 from layerparity.diagnosis.causes import TRAITS, Lies
+from layerparity.diagnosis.experiments import Cure
 from layerparity.results import Cause, Fault
 from parity_core.graph.nodes import Node
+from parity_core.space import Case
+from parity_core.vocabulary import argument_of
 
-NARROW_IT_DOWN = "check a smaller part of each side, to narrow it down"
 COPY_THE_STATISTICS = "copy running_mean and running_var (moving_mean, moving_variance) too"
 
 
@@ -21,11 +25,16 @@ class Finding:
 
     cause: Cause
     evidence: str
-    fix: str
+    # Only what has been tried.
+    fix: str | None
     # The operations at fault in the reference and in the port, where that is known.
     culprits: Sequence[Node | None] = (None, None)
     # Whether an experiment made the two agree, or a value showed it outright.
     confirmed: bool = True
+    # False if the operations at the cut may well be right.
+    has_a_place: bool = True
+    # The change to the reference and the change to the port that each make the two agree.
+    cures: Sequence[Cure | None] = (None, None)
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,45 @@ class Located:
     # How far through the reference's run it lies, from 0 to 1. What has no place comes last.
     position: float = 1.0
     confirmed: bool = True
+    # The reference's and the port's, as the places and cures of its finding.
+    places: Sequence[Any] = ()
+    cures: Sequence[Cure | None] = (None, None)
+    # The case that shows it.
+    case: Case | None = None
+
+    @property
+    def place(self) -> object:
+        fault = self.fault
+        return fault.layer, fault.port_layer, fault.source, fault.port_source
+
+    @property
+    def setting(self) -> str | None:
+        return setting_of(self.fault.cause, self.cures)
+
+    @property
+    def numbers(self) -> tuple[Any, Any] | None:
+        """The reference's and the port's, if the two differ in one number."""
+        for side, cure in enumerate(self.cures):
+            if cure and cure.knob and isinstance(cure.new, int | float):
+                return reference_first(side, cure.old, cure.new)
+        return None
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether its fix has a number that was chosen to suit one case."""
+        return self.fault.cause == "scale" or self.numbers is not None
+
+    @property
+    def change(self) -> object:
+        """What its fix comes to, without the sizes of the operation that it names."""
+        knobs = [(cure.what, cure.old, cure.new) for cure in self.cures if cure and cure.knob]
+        return self.fault.cause, knobs or (self.fault.fix if self.is_fitted else None)
+
+
+def setting_of(cause: Cause, cures: Sequence[Cure | None]) -> str | None:
+    """The argument of a stock layer that is at fault, by the name that `argument_of` gives."""
+    turned = (argument_of(cure.what) for cure in cures if cure and cure.knob)
+    return TRAITS[cause].setting or next(turned, None)
 
 
 def merged(found: Iterable[Located]) -> list[Fault]:
@@ -48,8 +96,7 @@ def _one_for_each_place(found: Iterable[Located]) -> Iterable[Located]:
     """The first that is confirmed, or else the first."""
     by_place: dict[object, Located] = {}
     for each in found:
-        fault = each.fault
-        place = (fault.layer, fault.port_layer, fault.source, fault.port_source)
+        place = each.place
         if place not in by_place or (each.confirmed and not by_place[place].confirmed):
             by_place[place] = each
     return by_place.values()
@@ -58,8 +105,10 @@ def _one_for_each_place(found: Iterable[Located]) -> Iterable[Located]:
 def _one_for_each_line(faults: Iterable[Fault]) -> list[Fault]:
     by_line: dict[object, Fault] = {}
     for index, fault in enumerate(faults):
-        is_in_code = fault.port_source and TRAITS[fault.cause].lies is not Lies.IN_STORED_VALUES
-        line = (fault.port_source, fault.cause) if is_in_code else index
+        # With no line, as in a file or a library's model, one fix is taken for one slip.
+        known_by = fault.port_source or fault.fix
+        is_in_code = known_by and TRAITS[fault.cause].lies is not Lies.IN_STORED_VALUES
+        line = (known_by, fault.cause) if is_in_code else index
         first = by_line.setdefault(line, fault)
         if fault.layer is not None and fault.layer not in (first.layer, *first.also_in):
             by_line[line] = replace(first, also_in=[*first.also_in, fault.layer])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layerparity.diagnosis.branches import Branch
-from parity_core.arrays import Array
+from parity_core.arrays import Array, sample_of
 from parity_core.graph.likeness import numbers
 
 # A value this many times the median, and this large besides, is a mask and would swamp a fit.
@@ -64,7 +64,9 @@ def linear_fit(branch: Branch, with_offset: bool) -> LinearFit | None:
     x, y = (numbers(each).astype(np.float64) for each in (branch.region.array, branch.wanted))
     limit = OUTLIER_RATIO * np.median(np.abs(y)) + OUTLIER_FLOOR
     usable = np.minimum(np.abs(x), np.abs(y)) < limit
-    if not usable.any():
+    usable &= np.maximum(np.abs(x), np.abs(y)) < LARGEST_FITTED
+    # Any two masks lie on one line, since each has two values.
+    if np.unique(sample_of(x[usable & (x != 0)])).size <= with_offset:
         return None
     constants = np.full(usable.sum(), 1.0 if with_offset else 0.0)
     columns = np.stack([x[usable], constants], axis=1)

@@ -13,10 +13,8 @@ from parity_core.divergence import Divergence
 from parity_core.gaps import worst
 from parity_core.graph.likeness import Content
 from parity_core.graph.nodes import Graph, Node, Value, ancestors
+from parity_core.graph.pieces import LOOSER
 from parity_core.side import Capability
-
-# Neither run goes on from the other's values, so rounding adds up, and they are held less closely.
-LOOSER = 8
 
 
 def leak(trials: Trials, outcome: Outcome) -> Fault:

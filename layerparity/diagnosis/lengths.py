@@ -21,8 +21,7 @@ def as_a_fault_of_lengths(found: Located, branches: Branches, cut: Cut, is_padde
         return _wrong_count(found, branches)
     if is_padded and fault.cause != "precision":
         evidence = f"in a padded batch, {fault.evidence}"
-        fix = f"mask the frames past each length where the reference does: {fault.fix}"
-        return replace(found, fault=replace(fault, cause="length", evidence=evidence, fix=fix))
+        return replace(found, fault=replace(fault, cause="length", evidence=evidence))
     return found
 
 
@@ -34,7 +33,7 @@ def _wrong_count(found: Located, branches: Branches) -> Located:
     wanted, got = (each.region.array.ravel()[:MOST_LENGTHS_SHOWN].tolist() for each in branches)
     evidence = f"the returned lengths are {wanted} in the reference and {got} in the port"
     fix = "work a length out layer by layer: (n + padding - kernel) // stride + 1"
-    if found.confirmed:
+    if found.confirmed and found.fault.fix:
         fix = f"{found.fault.fix}; {fix}"
     fault = replace(found.fault, cause="length", evidence=evidence, fix=fix)
     return replace(found, fault=fault, confirmed=True)

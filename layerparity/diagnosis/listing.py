@@ -1,7 +1,7 @@
 """Operations and source lines in words.
 
 A stock layer is shown as the user wrote it, less the settings that have their usual values. Any
-other operation is shown by its framework's name, with its constants and its arguments.
+other operation is shown as source code has it, such as `a / 2` or `mean(axis=-1)`.
 """
 
 import linecache
@@ -13,8 +13,8 @@ import numpy as np
 
 from layerparity.diagnosis.branches import Branch, stock_call
 from layerparity.results import Fault, ListedCall
-from parity_core.graph.nodes import Node
-from parity_core.vocabulary import argument_of
+from parity_core.graph.nodes import Node, Value
+from parity_core.vocabulary import Op, argument_of, op_of
 
 # A longer list of calls keeps its start, and this many at its end.
 MOST_CALLS, LAST_CALLS = 14, 3
@@ -33,6 +33,25 @@ _IDLE = frozenset(
 )
 # For most settings, 1 is the usual value. For these it says something, as True does.
 _SHOWN_AT_ONE = ("ceil_mode", "axis", "padding")
+
+
+_SIGNS = {
+    **{
+        Op.ADD: "+",
+        Op.SUB: "-",
+        Op.MUL: "*",
+        Op.DIV: "/",
+        Op.FLOOR_DIV: "//",
+        Op.MOD: "%",
+        Op.POW: "**",
+    },
+    **{Op.EQUAL: "==", Op.NOT_EQUAL: "!=", Op.LESS: "<", Op.LESS_EQUAL: "<=", Op.GREATER: ">"},
+    **{Op.GREATER_EQUAL: ">=", Op.AND: "&", Op.OR: "|"},
+}
+# torch's names for `1 - a` and the like.
+_REFLECTED = ("rsub", "rdiv", "rpow")
+# Each of these stands for operations that differ, so its own name would say too little.
+_OF_MANY_KINDS = (Op.REARRANGE, Op.RANK, Op.RANDOM, Op.QUANTISE, Op.RESIZE, Op.RECURRENT, Op.SLICE)
 
 
 def in_words(value: Any) -> str:
@@ -59,7 +78,7 @@ def described(branch: Branch, node: Node) -> str:
 
 def result_in_words(node: Node) -> str:
     layer = stock_call(node)
-    return f"the result of {layer.path if layer else node.name}"
+    return f"the result of {layer.path if layer else name_of(node)}"
 
 
 def listed_calls(branch: Branch) -> list[ListedCall]:
@@ -111,7 +130,37 @@ def _operation(node: Node) -> str:
             name = signature.operands[slot] if slot < len(signature.operands) else ""
             # A name such as "x" or "y" tells the user nothing.
             constants[name if len(name) > 1 else str(slot)] = value.array.tolist()
-    return _call(node.name, constants | dict(signature.arguments))
+    arguments = constants | dict(signature.arguments)
+    if (op := op_of(node.name)) in _SIGNS and arguments.get("alpha", 1) == 1:
+        return _with_a_sign(node, _SIGNS[op], arguments)
+    if not node.name.islower():
+        # TensorFlow lists every flag, set or not.
+        arguments = {argument_of(name): x for name, x in arguments.items() if x is not False}
+    return _call(name_of(node), arguments)
+
+
+def name_of(node: Node) -> str:
+    """As in source code. TensorFlow and the file formats have other names inside."""
+    op = op_of(node.name)
+    if node.name.islower() or op is None or op in _OF_MANY_KINDS:
+        return node.name
+    return op.name.lower()
+
+
+def _with_a_sign(node: Node, sign: str, arguments: dict[str, Any]) -> str:
+    """Tensors are called a and b."""
+    letters = iter("ab")
+    operands = [
+        in_words(value.array.item()) if _is_a_number(value) else next(letters, "c")
+        for value in node.inputs
+    ]
+    if len(operands) < 2:  # torch keeps a plain number among the arguments.
+        operands.append(in_words(arguments.get("other", arguments.get("exponent"))))
+    return f" {sign} ".join(operands[::-1] if node.name in _REFLECTED else operands)
+
+
+def _is_a_number(value: Value) -> bool:
+    return value.array.size == 1 and not (value.varies or value.made_of)
 
 
 def _listed_call(branch: Branch, nodes: list[Node]) -> ListedCall:

@@ -23,19 +23,15 @@ from parity_core.divergence import SHARED_WITHIN
 from parity_core.errors import Unsupported
 from parity_core.graph.likeness import Content, Index
 from parity_core.graph.nodes import Graph, Node
-from parity_core.graph.pieces import carried_into, first_stray
+from parity_core.graph.pieces import LOOSER, carried_into, first_stray
 from parity_core.side import Mode, Side
 from parity_core.space import Case
 from parity_core.streams import ONE_CHUNK
 
-# Neither run goes on from the other's values, so rounding adds up, and they are held less closely.
-LOOSER = 8
 # Every step adds to a trace, so a failure in up to this many is preferred.
 FEW_STEPS = 12
 
 SINGLE_AGREES = "a single chunk agrees, so the fault lies in what is carried from chunk to chunk"
-_CARRY = "look at what the state brings to this place: earlier frames, and how many there were"
-_LOOK = "look at the first state, and at what the step does with it"
 _FLUSH = "if the step still holds output at the end, give the Stream a flush"
 
 
@@ -110,7 +106,7 @@ def _carried(
     else:
         seen = "the stream differs from its first chunk on"
     is_carried = bool(single or (frame and frame.chunk > 1))
-    finding = Finding("state" if is_carried else "unknown", seen, _CARRY if is_carried else _LOOK)
+    finding = Finding("state" if is_carried else "unknown", seen, None)
     for side, _ in reversed(list(trials.chunkings)):  # The port is the likelier.
         with suppress(Unsupported):
             if fault := _placed(trials, side, failure, single, finding):

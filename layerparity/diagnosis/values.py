@@ -4,7 +4,8 @@ Both sides are traced on one failing case, and their graphs are aligned by the v
 share. Then the walk goes on while a difference is left. If a layer agrees once it has the other
 side's weights, that is a fault in its weights. Otherwise the next cut is taken: the first place
 where giving one run the other's value makes them agree again. The cut is explained, the run is
-patched there so that the walk can go past it, and if it matters it is placed and kept.
+patched there so that the walk can go past it, and if it matters it is placed and kept. Its cure
+is then tried on all the layers like it.
 
 Later cases add only what is certain, since anything else may be a known fault seen again.
 """
@@ -17,16 +18,22 @@ from layerparity.diagnosis import precision, weights
 from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
 from layerparity.diagnosis.causes import TRAITS
 from layerparity.diagnosis.choosing import Blame, Examined, next_cut
+from layerparity.diagnosis.experiments import Cure
 from layerparity.diagnosis.figures import LayerTree
 from layerparity.diagnosis.findings import Finding, Located
 from layerparity.diagnosis.lengths import as_a_fault_of_lengths
+from layerparity.diagnosis.listing import name_of
+from layerparity.diagnosis.mix_ups import mix_up
+from layerparity.diagnosis.neighbours import stated_epsilons
 from layerparity.diagnosis.placing import located, located_at
 from layerparity.diagnosis.relevance import is_blanked_out, matters_once_patched
+from layerparity.diagnosis.repeats import Known, force, repeats_of
 from layerparity.results import Fault
 from layerparity.search.trials import Outcome, Trials
 from parity_core.divergence import Divergence
 from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
+from parity_core.graph.shapes import first_odd_shape
 from parity_core.graph.weight_cuts import is_past_a_skipped_layer, weight_cut
 from parity_core.pair import ROLES
 from parity_core.rounding import Upcast
@@ -61,7 +68,20 @@ class ValueFaults:
         self.found: list[Located] = []
         self.notes: list[str] = []
         self.has_seen_a_window = False
+        # Whether the two sides have computed anything alike, and so have got fitting inputs.
+        self.has_seen_agreement = False
         self._tree, self._blame = tree, Blame()
+        self._known: list[Known] = []
+        # The cures of faults that only showed once they were parted from their neighbours.
+        self._parted: list[Cure] = []
+
+    def afresh(self, outcome: Outcome) -> list[Located]:
+        """The faults of one case, with nothing passed over as known."""
+        other = ValueFaults(self.trials, LayerTree(self.trials.pair))
+        other._known = [x for x in self._known if not TRAITS[x.found.fault.cause].may_follow_sizes]
+        other._parted = list(self._parted)
+        other.look_at(outcome)
+        return other.found
 
     def look_at(self, outcome: Outcome) -> None:
         case = outcome.case
@@ -72,6 +92,7 @@ class ValueFaults:
         log.info("Tracing both sides at sizes %s and scale %s", case.shape, case.scale)
         is_padded = bool(self.trials.space.lengths) and case.is_padded and not case.tokens
         faults = self._faults_in(outcome, is_padded)
+        faults = faults and [replace(each, case=case) for each in faults]
         if faults is None:
             log.info("The two runs cannot be aligned on this case")
         elif self.found:
@@ -96,6 +117,11 @@ class ValueFaults:
                 self.has_seen_a_window = True
             self._tree.note(walk.divergence)
             self._walk(walk)
+            if not outcome.errors and any(graph.error for graph in walk.divergence.graphs):
+                log.info("A patch of other sizes has broken the run, so it is walked without any")
+                self._blame, walk = Blame(), self._start(outcome, sharpness, is_padded)
+                walk.divergence.alignment.may_resize = False
+                self._walk(walk)
             if walk.faults:
                 return walk.faults
             if walk.rounded and precision.agrees_in_float64(self.trials, outcome):
@@ -126,6 +152,15 @@ class ValueFaults:
 
     def _walk(self, walk: _Walk) -> None:
         divergence = walk.divergence
+        self.has_seen_agreement |= any(
+            map(divergence.alignment.is_shared_result, divergence.graphs[PORT].values())
+        )
+        if found := mix_up(divergence):
+            walk.faults.append(found)
+            return
+        for cure in self._parted:
+            force(cure, divergence)
+        walk.faults += repeats_of(self._known, divergence)
         for count in range(MOST_CUTS):
             alignment = divergence.alignment
             if not (alignment.lost_driven or alignment.lost_fixed or alignment.failing_sinks):
@@ -145,8 +180,28 @@ class ValueFaults:
             if examined is None:
                 walk.faults += _where_it_raised(divergence)
                 return
-            self._take(walk, examined, is_first=count == 0)
+            if not self._parts_neighbours(walk, examined):
+                self._take(walk, examined, is_first=not (count or walk.faults))
         self._note_incomplete()
+
+    def _parts_neighbours(self, walk: _Walk, examined: Examined) -> bool:
+        """Whether a fault has been taken out of a cut that holds two."""
+        _, branches, finding = examined
+        divergence = walk.divergence
+        if finding is None or finding.confirmed or not (part := stated_epsilons(branches)):
+            return False
+        cure = part.cures[divergence.driven]
+        if cure is None or not force(cure, divergence):
+            return False
+        self._parted.append(cure)
+        self._keep(walk, located(divergence, branches, part))
+        return True
+
+    def _keep(self, walk: _Walk, found: Located) -> None:
+        walk.faults.append(found)
+        if found.confirmed and (cure := found.cures[walk.divergence.driven]):
+            self._known.append(Known(found, cure))
+        walk.faults += repeats_of(self._known, walk.divergence)
 
     def _take(self, walk: _Walk, examined: Examined, is_first: bool) -> None:
         """Go past a cut, and keep its fault if it is one."""
@@ -163,16 +218,23 @@ class ValueFaults:
         is_a_bare_remainder = cut.output and found.fault.layer is None and not finding.confirmed
         if finding.cause == "precision":
             walk.rounded.append(found)
-        elif is_a_bare_remainder and not is_first:
+        elif (is_a_bare_remainder and not is_first) or _may_follow_from(walk.faults, found):
             self._note_incomplete()
         else:
             log.info("Placed in %r, and in the port %r", found.fault.layer, found.fault.port_layer)
             self._blame.add(branches, finding)
-            walk.faults.append(found)
+            self._keep(walk, found)
 
     def _note_incomplete(self) -> None:
         if INCOMPLETE not in self.notes:
             self.notes.append(INCOMPLETE)
+
+
+def _may_follow_from(earlier: list[Located], found: Located) -> bool:
+    """Past a cut that is not understood, the patch itself may have been wrong."""
+    line = found.fault.port_source
+    in_doubt = (not x.confirmed or (line and x.fault.port_source == line) for x in earlier)
+    return not found.confirmed and any(in_doubt)
 
 
 def _is_certain(found: Located, scale: float | None, is_padded: bool) -> bool:
@@ -188,12 +250,17 @@ def _where_it_raised(divergence: Divergence) -> list[Located]:
         if graph.error and graph.nodes and not divergence.graphs[other_side(side)].error:
             node = graph.nodes[-1]
             when = "after" if node.outputs else "in"
-            finding = Finding(
-                "shape",
-                f"the {ROLES[side]} raises {when} {node.name}, "
-                f"where the other side goes on ({graph.error})",
-                "make both take such an input or both refuse it, "
-                "or start the Input's range above it",
+            evidence = (
+                f"the {ROLES[side]} raises {when} {name_of(node)}, where the other side goes on"
             )
-            return [located_at(divergence, side, node, finding)]
+            lost = (
+                divergence.alignment.lost_driven
+                if side == divergence.driven
+                else divergence.alignment.lost_fixed
+            )
+            if odd := first_odd_shape(lost, divergence.graphs[other_side(side)]):
+                shape = odd.outputs[0].array.shape
+                evidence += f". Its sizes part where {name_of(odd)} gives the shape {shape}"
+            finding = Finding("shape", f"{evidence} ({graph.error})", None, confirmed=False)
+            return [located_at(divergence, side, odd or node, finding)]
     return []

@@ -98,11 +98,11 @@ class LiveSide(Side):
     def trace(self, arrays: Arrays, mode: Mode = PLAIN) -> Graph:
         if not self.can(Capability.TRACE):
             raise Unsupported("it shows no operations")
+        if not self._has_run:
+            with suppress(ModelError):  # The trace will show how far it gets.
+                self._first_run(arrays)
         tracer = GraphTracer(self.weights(), self._lines)
         try:
-            if not self._has_run:
-                self._first_run(arrays)
-                tracer = GraphTracer(self.weights(), self._lines)
             with self._run(mode, is_traced=True):
                 tensors = self._tensors(arrays, mode)
                 tracer.start(tensors, [loaded.to_numpy(tensor) for tensor in tensors])
@@ -297,6 +297,8 @@ class LiveSide(Side):
                 answers = answers[-1:]
                 break
         if not answers:
+            self.takes = choices[0]
+            self._learn_types(())
             raise errors[0]
         self.takes, found = answers[0]
         self._has_run = True

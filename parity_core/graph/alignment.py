@@ -14,19 +14,21 @@ that, on either side, is where `cuts.py` searches.
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from parity_core.arrays import Array, is_float
 from parity_core.errors import ModelError
 from parity_core.graph.likeness import Content, Index, misfit
-from parity_core.graph.nodes import Graph, Node, Origin, Value
+from parity_core.graph.nodes import Graph, Node, Origin, Replay, Value
 from parity_core.graph.sharing import SharedValues
 
 # A node's index, and the position of one of its operands.
 Edge = tuple[int, int]
+# A mended operation must lead to an agreeing value within this many, enough for a written-out norm.
+LOOKED_AHEAD = 24
 
 
 @dataclass
@@ -70,6 +72,8 @@ class Alignment:
         self.driven, self.fixed, self.tolerance = driven, fixed, tolerance
         # The outputs that count, by name.
         self.sinks = dict(sinks)
+        # Whether a patch may have other sizes than the value that it replaces.
+        self.may_resize = True
         # All that have been applied so far.
         self.patches = Patches()
         # The values of the fixed run. Its weights are compared by layer, in `weight_cuts.py`.
@@ -80,6 +84,8 @@ class Alignment:
         # The lost nodes of the driven run and of the fixed run, each in run order.
         self.lost_driven: list[Node] = []
         self.lost_fixed: list[Node] = []
+        # The driven nodes that now compute something else than they were traced with.
+        self.mended: set[Node] = set()
         self._shared = SharedValues({})
         self._weights = {value.weight.key: value for value in driven.values() if value.weight}
         # The driven values that are no longer as traced. None if one cannot be computed.
@@ -136,6 +142,52 @@ class Alignment:
             elif node.outputs and node.outputs[0] not in self.matches:  # This is the first walk.
                 changed.update(self._match_results(node, [value.array for value in node.outputs]))
         self._find_lost()
+
+    def mend(
+        self, offers: Mapping[Node, Iterable[Replay]], is_forced: bool = False
+    ) -> dict[Node, Value]:
+        """Have each of these nodes compute in the first way offered that makes the runs agree
+        sooner. It gives those nodes, each with the fixed value that is then the first to agree."""
+        taken, changed = {}, set[Value]()
+        for node in self.driven.nodes:
+            is_stale = not changed.isdisjoint(node.inputs)
+            for replay in offers.get(node, ()):
+                if (match := self._sooner_match(node, replay, changed)) or is_forced:
+                    node.replay, is_stale = replay, True
+                    self.mended.add(node)
+                    taken.update({node: match} if match else {})
+                    break
+            if is_stale:
+                changed.update(self._match_results(node, replayed(node, self.operands(node))))
+        self._find_lost()
+        return taken
+
+    def _sooner_match(self, node: Node, replay: Replay, changed: set[Value]) -> Value | None:
+        ahead = self.driven.nodes[node.index + 1 : node.index + LOOKED_AHEAD]
+        steps, _ = self._first_match([node, *ahead], changed)
+        if not steps:
+            return None
+        return self._first_match([replace(node, replay=replay), *ahead][:steps], changed)[1]
+
+    def _first_match(self, nodes: list[Node], changed: set[Value]) -> tuple[int, Value | None]:
+        """After how many of them the first leads to a value of the fixed run, and to which."""
+        given = [match for value in nodes[0].inputs for match in self.matches.get(value, ())]
+        trial: dict[Value, Array] = {}
+        reached: set[Value] = set()
+        for steps, node in enumerate(nodes):
+            if not (steps and reached.isdisjoint(node.inputs)):
+                reached.update(node.outputs)
+            elif changed.isdisjoint(node.inputs) and trial.keys().isdisjoint(node.inputs):
+                continue
+            trial.update(
+                zip(node.outputs, replayed(node, self.operands(node, trial)) or (), strict=False)
+            )
+            for value in (each for each in node.outputs if each in reached and each in trial):
+                if node.computes and value.is_activation:
+                    matches = self._matches_of(value, Content(trial[value], self.tolerance))
+                    if matches and matches[0] not in given:
+                        return steps, matches[0]
+        return len(nodes), None
 
     def lost_with(self, patches: Patches) -> tuple[int, int]:
         """How many nodes would still be lost with these patches, and how many outputs fail."""
@@ -203,6 +255,8 @@ class Alignment:
         if graph.error and graph.nodes:  # The place where it raised stands for its outputs.
             last = graph.nodes[-1]
             lost += [*self._shared.lost_before(last.inputs), last]
+        elif self.driven.error or self.fixed.error:  # The other run has none of its outputs.
+            lost = self._shared.lost_before(graph.outputs.values())
         return lost
 
     def _share_chunks(self) -> None:

@@ -72,7 +72,9 @@ class Candidates:
                 self._given.add((node, slot, source))
                 # One of several chunks is no stand-in for the whole.
                 is_whole = self._times_run[_place(user)] == 1
-                may_resize = is_whole and user.computes and node.computes
+                may_resize = (
+                    self.alignment.may_resize and is_whole and user.computes and node.computes
+                )
                 for array, order in self._arrangements(source, operand, may_resize):
                     yield Candidate(node, slot, source, user, array.astype(operand.dtype), order)
 

@@ -149,11 +149,11 @@ def _best_of(alignment: Alignment, working: list[_WorkingPatch]) -> _WorkingPatc
     return min(rivals, key=lambda each: alignment.lost_with(each.patches))
 
 
-def _preference(patch: _WorkingPatch) -> tuple[int, int, bool]:
-    """What works best, then what comes earliest, then what needs no transposing."""
+def _preference(patch: _WorkingPatch) -> tuple[int, int, float]:
+    """What works best, then what comes earliest, then what needs the least transposing."""
     order = patch.candidate.order
-    keeps_order = order is not None and bool((np.diff(order.ravel()) >= 0).all())
-    return -patch.recovery, _when_computed(patch.candidate.source), not keeps_order
+    steps_back = np.inf if order is None else int((np.diff(order.ravel()) < 0).sum())
+    return -patch.recovery, _when_computed(patch.candidate.source), steps_back
 
 
 def _when_computed(value: Value) -> int:

@@ -15,6 +15,9 @@ from parity_core.graph.nodes import Graph, Node, Value, ancestors
 
 # A score that a mask has blanked lies at least this far from 0. A whole run has others there.
 BLANKED = 1e4
+# Neither run goes on from the other's values, so rounding adds up, and they are held less closely
+# than aligned runs are, by this factor.
+LOOSER = 8
 
 
 def first_stray(chunked: Graph, wholes: Sequence[Graph], tolerance: float) -> Node | None:

@@ -78,8 +78,13 @@ class Region:
         return fresh.get(self.result, self.array)
 
 
-def region_of(alignment: Alignment, result: Value, user: Node | None, is_driven: bool) -> Region:
+def region_of(
+    alignment: Alignment, result: Value, user: Node | None, is_driven: bool, last_nodes: int = 0
+) -> Region:
+    """With `last_nodes`, it has so many of the nodes before the result, shared or not."""
     nodes = ancestors([result], stop=alignment.is_shared_result)
+    if last_nodes:
+        nodes = ancestors([result])[-last_nodes:]
     values = [result, *(value for node in nodes for value in (*node.inputs, *node.outputs))]
     return Region(
         result,

@@ -16,6 +16,7 @@ from dataclasses import replace
 from layerparity.diagnosis import precision
 from layerparity.diagnosis.branches import Branches
 from layerparity.diagnosis.explaining.activation import other_activation
+from layerparity.diagnosis.explaining.built_otherwise import later_round, weights_of_the_run
 from layerparity.diagnosis.explaining.clues import Clues, clues_in
 from layerparity.diagnosis.explaining.conventions import hints_for
 from layerparity.diagnosis.explaining.edges import other_padding
@@ -43,6 +44,8 @@ def any_cure(clues: Clues) -> Finding | None:
 
 
 EXPLANATIONS: list[Explanation] = [
+    # Here the operations at the cut may be right, whatever makes them agree.
+    later_round,
     # These say more than the change that mends them does.
     other_stored_values,
     cured_norm,
@@ -58,6 +61,7 @@ EXPLANATIONS: list[Explanation] = [
     other_padding,
     other_bias,
     maybe_quantisation,
+    weights_of_the_run,
 ]
 
 
@@ -70,8 +74,16 @@ def explain(branches: Branches) -> Finding:
     culprits = [
         named or cured_at for named, cured_at in zip(finding.culprits, clues.cured_at, strict=True)
     ]
-    fix = "; ".join([finding.fix, *hints_for(branches)])
-    return replace(finding, culprits=culprits, fix=fix)
+    if not finding.has_a_place:
+        return finding
+    hints = hints_for(branches)
+    if finding.fix:
+        finding = replace(finding, fix="; ".join([finding.fix, *hints]))
+    else:
+        finding = replace(finding, evidence="; ".join([finding.evidence, *hints]))
+    if finding.cause == "state":  # A change that makes the whole side as wrong is no cure.
+        return finding
+    return replace(finding, culprits=culprits, cures=clues.cures)
 
 
 def _first_finding(clues: Clues) -> Finding:

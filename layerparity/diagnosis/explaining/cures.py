@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from layerparity.diagnosis.activations import ACTIVATIONS
-from layerparity.diagnosis.branches import PORT, REFERENCE, Branch, Branches
+from layerparity.diagnosis.branches import PORT, REFERENCE, Branch, Branches, stock_call
 from layerparity.diagnosis.experiments import Cure
 from layerparity.diagnosis.explaining.padding_fixes import padding_fix
 from layerparity.diagnosis.findings import Finding
-from layerparity.diagnosis.knobs import Knob
-from layerparity.diagnosis.listing import described, in_words, result_in_words
+from layerparity.diagnosis.knobs import THE_CONSTANT, Knob
+from layerparity.diagnosis.listing import described, in_words, name_of, result_in_words
 from layerparity.diagnosis.operators import INVERTED, LEFT_OUT
 from layerparity.results import Cause
-from parity_core.graph.nodes import Value
+from parity_core.graph.nodes import Node, Value
 from parity_core.layers import Kind
+from parity_core.vocabulary import argument_of, op_of
 
 # The named argument of one framework says more than the bare constant of another.
 _VAGUE: tuple[Cause, ...] = ("constant", "operation", "setting")
@@ -34,6 +35,8 @@ def finding_from(branches: Branches, cures: Sequence[Cure | None]) -> Finding | 
     cured = [(branches[side], cure) for side in (PORT, REFERENCE) if (cure := cures[side])]
     if not cured:
         return None
+    if not cures[PORT] and (idle := _idle_in_the_port(branches, cures[REFERENCE])):
+        return idle
     branch, cure = min(cured, key=lambda each: _cause(*each) in _VAGUE)
     cause = _cause(branch, cure)
     if cause == "norm-epsilon":
@@ -45,6 +48,30 @@ def finding_from(branches: Branches, cures: Sequence[Cure | None]) -> Finding | 
         by_hand = padding_fix(branches.reference) if cause == "padding" else None
         finding = Finding(cause, evidence, by_hand or _fix(*cured[0]))
     return replace(finding, culprits=[each.node if each else None for each in cures])
+
+
+def _idle_in_the_port(branches: Branches, cure: Cure | None) -> Finding | None:
+    """The port seems to lack a step that it has, but there it changes nothing."""
+    node = branches.port.region.result.before_moves().node
+    if branches.port.computing or not (cure and node and op_of(node.name) is op_of(cure.node.name)):
+        return None
+    operands, result = [value for _, value in node.data], node.outputs[0].array
+    others = [value for value in operands if not np.array_equal(value.array, result)]
+    # A mask of lengths hides nothing where nothing is padded, so a padded case must tell.
+    if len(others) == len(operands) or any(x.varies and not x.is_signal for x in others):
+        return None
+    in_reference = [value for _, value in cure.node.data if not value.is_signal]
+    culprits = [_maker_of(in_reference) or cure.node, _maker_of(others) or node]
+    evidence = (
+        f"the port has {described(branches.port, node)} here too, but with what it is given that "
+        "changes nothing, and in the reference it does"
+    )
+    return Finding("operation", evidence, None, culprits)
+
+
+def _maker_of(values: Sequence[Value]) -> Node | None:
+    """Of the first that was computed in the run."""
+    return next(filter(None, (value.before_moves().node for value in values)), None)
 
 
 def _cause(branch: Branch, cure: Cure) -> Cause:
@@ -110,11 +137,18 @@ def _other_mode(branches: Branches, branch: Branch, cure: Cure) -> Finding:
     return Finding("norm-statistics", evidence, fix)
 
 
+def _what(cure: Cure) -> str:
+    """TensorFlow's operations have other names for their arguments than its functions do."""
+    if cure.knob and cure.knob.is_constant:
+        return THE_CONSTANT
+    return cure.what if cure.node.name.islower() else argument_of(cure.what)
+
+
 def _operation(branch: Branch, cure: Cure) -> str:
     """What is changed may be a step inside a stock layer, and none of its settings."""
     text, layer = described(branch, cure.node), branch.layer(cure.node.call)
     is_inside = layer and text.startswith(layer.class_name) and cure.what not in layer.written
-    return f"{cure.node.name} inside {text}" if is_inside and cure.new != INVERTED else text
+    return f"{name_of(cure.node)} inside {text}" if is_inside and cure.new != INVERTED else text
 
 
 def _change_in_words(branch: Branch, cure: Cure) -> str:
@@ -122,7 +156,9 @@ def _change_in_words(branch: Branch, cure: Cure) -> str:
     if cure.is_exchange:
         return f"{operation} takes {_name(cure.old)} and {_name(cure.new)} in each other's places"
     if cure.knob:
-        return f"{operation} has {cure.what} {in_words(cure.new)} in place of {in_words(cure.old)}"
+        return (
+            f"{operation} has {_what(cure)} {in_words(cure.new)} in place of {in_words(cure.old)}"
+        )
     if cure.new == LEFT_OUT:
         return f"{operation} is left out"
     if cure.new == INVERTED:
@@ -147,9 +183,12 @@ def _change_to_the_port(port: Branch, cure: Cure) -> str:
     operation = _operation(port, cure)
     if cure.knob:
         return (
-            f"change {cure.what} from {in_words(cure.old)} to {in_words(cure.new)} in the "
+            f"change {_what(cure)} from {in_words(cure.old)} to {in_words(cure.new)} in the "
             f"port's {operation}"
         )
+    layer = port.layer(stock_call(cure.node))
+    if layer and cure.new in ACTIVATIONS and "activation" in layer.written:
+        return f"give the port's {layer.class_name} the activation {cure.new}"
     if cure.new == LEFT_OUT:
         return f"leave out the port's {operation}"
     return f"compute {cure.new} in place of the port's {operation}"
@@ -158,7 +197,7 @@ def _change_to_the_port(port: Branch, cure: Cure) -> str:
 def _reverse_of_a_change_to_the_reference(reference: Branch, cure: Cure) -> str:
     operation = _operation(reference, cure)
     if cure.knob:
-        setting = f"{cure.what} {in_words(cure.old)}"
+        setting = f"{_what(cure)} {in_words(cure.old)}"
         if cure.knob.is_axis and (axis := _axis_in_the_port(reference, cure.old)) is not None:
             setting += f" (its own axis {axis})"
         return f"make the port use {setting}, as in the reference's {operation}"

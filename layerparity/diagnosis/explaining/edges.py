@@ -39,8 +39,7 @@ def other_padding(clues: Clues) -> Finding | None:
     return Finding(
         "padding",
         f"{seen} away from the edges; the reference has {in_reference} and the port {in_port}",
-        padding_fix(branches.reference)
-        or f"handle the edges as the reference's {in_reference} does",
+        padding_fix(branches.reference),
         [nodes[0] if nodes else None for nodes in windows],
     )
 

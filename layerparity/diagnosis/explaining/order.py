@@ -1,15 +1,19 @@
 """The two sides hold the same values in another order.
 
 On each side, the culprit is the move that does the most to the order. The finding is confirmed if
-such a move is seen or a cure was found. Otherwise the order went wrong somewhere before.
+such a move is seen or a cure was found. Otherwise the order went wrong somewhere before, and the
+port's earlier moves are tried.
 """
 
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 
 from layerparity.diagnosis.branches import Branch, Branches, stock_call
+from layerparity.diagnosis.experiments import earlier_move
 from layerparity.diagnosis.explaining.clues import Clues
+from layerparity.diagnosis.explaining.cures import finding_from
 from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.listing import described
 from parity_core.graph.layouts import layouts
@@ -39,6 +43,10 @@ def other_order(clues: Clues) -> Finding | None:
     if port.tolerance > SORTABLE and not all(moves):  # Coarse values are alike too easily.
         return None
     evidence = _evidence(branches, moves)
+    if cured is None and not any(moves):
+        cures = [None, earlier_move(port)]
+        if earlier := finding_from(branches, cures):
+            return replace(earlier, cause="flatten-order")
     if cured is None:
         return Finding("flatten-order", evidence, _FIX, moves, confirmed=any(moves))
     culprits = [node or move for node, move in zip(clues.cured_at, moves, strict=True)]

@@ -26,12 +26,14 @@ def other_scale(clues: Clues) -> Finding | None:
         if is_a_flipped_sign or not is_float(reference.region.array):
             return cured
     remedies = []
-    if fit.offset:
+    if abs(fit.offset) > NO_OFFSET_WITHIN:
         remedies.append(f"subtract {fit.offset:.6g}")
     if _scales(fit):
         remedies.append(f"scale by {1 / fit.factor:.6g}")
+    if not remedies:  # They differ only in what a mask hides, which a fit leaves out.
+        return None
     fix = f"{' and '.join(remedies)} in the port"
-    if cured:
+    if cured and cured.fix:
         fix += f": {cured.fix}"
     return Finding("scale", f"the port's values are {formula(fit)}", fix)
 

@@ -11,6 +11,7 @@ from layerparity.diagnosis.listing import described
 from layerparity.diagnosis.precision import USE_FLOAT32
 from parity_core.arrays import differences, is_float
 from parity_core.gaps import root_mean_square
+from parity_core.graph.shapes import first_odd_shape
 
 # A tolerance of this or more is that of int8, or of something as coarse.
 INT8_STEP = 2.0**-7
@@ -34,18 +35,15 @@ def maybe_quantisation(clues: Clues) -> Finding | None:
 def what_was_seen(branches: Branches) -> Finding:
     in_reference, in_port = map(_operations_in_words, branches)
     evidence = f"from the same values, the reference computes {in_reference} and the port {in_port}"
-    if in_reference == _NOTHING:
-        fix = f"leave out the port's {in_port}"
-    else:
-        fix = f"make the port compute what the reference's {in_reference} does"
     expected, actual = (branch.region.array for branch in branches)
     if expected.size != actual.size:
         evidence += f", which gives {expected.shape} against {actual.shape}"
-        return Finding("shape", evidence, fix, confirmed=False)
+        odd = [first_odd_shape(x.region.own, branches.opposite(x).graph) for x in branches]
+        return Finding("shape", evidence, None, odd, confirmed=False)
     if is_float(expected) != is_float(actual):
         evidence += f", which gives {expected.dtype} against {actual.dtype}"
         return Finding("operation", evidence, "return the reference's type")
-    return Finding("unknown", evidence, fix, confirmed=False)
+    return Finding("unknown", evidence, None, confirmed=False)
 
 
 def _operations_in_words(branch: Branch) -> str:

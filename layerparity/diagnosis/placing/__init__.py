@@ -9,7 +9,8 @@ place a fault is to choose a call and an operation on each side:
    the other side's layer: the call that has the most values in common with it (`counterpart.py`).
 3. A stock layer that is fed the wrong value is not at fault, so the blame moves up to its caller.
 4. A guess that nothing confirmed names no layer, unless both sides' places are known.
-5. Each call becomes a path and a line (`places.py`).
+5. Each call becomes a path and a line (`places.py`). The line may also be one that builds a layer
+   (`building.py`), or one that runs no operation (`silent_lines.py`).
 """
 
 import logging
@@ -25,12 +26,14 @@ from layerparity.diagnosis.branches import (
     reference_first,
     stock_call,
 )
-from layerparity.diagnosis.findings import NARROW_IT_DOWN, Finding, Located
+from layerparity.diagnosis.findings import Finding, Located, setting_of
 from layerparity.diagnosis.listing import listed_calls
 from layerparity.diagnosis.placing.counterpart import counterpart, fed_the_same
 from layerparity.diagnosis.placing.own import own_place, spans_layers
 from layerparity.diagnosis.placing.places import UNKNOWN, Place, line_of, path_of, place_of
+from layerparity.diagnosis.placing.silent_lines import line_of_a_table, line_that_passes_on
 from layerparity.results import Fault
+from layerparity.views.text import short_source
 from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Node
 from parity_core.vocabulary import Op, groups, op_of
@@ -48,11 +51,15 @@ def located(divergence: Divergence, branches: Branches, finding: Finding) -> Loc
     if not finding.confirmed and not _is_narrow_enough(places, branches, finding):
         log.info("No layer is named, since neither the cause nor the place is certain")
         places = [replace(places[REFERENCE], call=None, is_known=False), UNKNOWN]
-        evidence = f"{_UNALIGNED}: {finding.evidence}"
-        finding = replace(finding, evidence=evidence, fix=NARROW_IT_DOWN)
+        evidence = f"{_UNALIGNED}: {finding.evidence}{_stretch(branches) * finding.has_a_place}"
+        finding = replace(finding, evidence=evidence, fix=None)
     found = _located(divergence, places, finding)
     fault = replace(
         found.fault, steps=listed_calls(branches.reference), port_steps=listed_calls(branches.port)
+    )
+    source, port_source = (_silent_line(divergence, x, places[x.side]) for x in branches)
+    fault = replace(
+        fault, source=source or fault.source, port_source=port_source or fault.port_source
     )
     if _is_in_fixed_ids(branches.reference):
         layer, port_layer = (_path_of_the_user(divergence, branch) for branch in branches)
@@ -121,12 +128,30 @@ def _feeder_of(place: Place, branch: Branch) -> Place:
 def _is_narrow_enough(places: Sequence[Place], branches: Branches, finding: Finding) -> bool:
     """Step 4: whether a finding that is not confirmed may still name a layer."""
     in_reference, in_port = places
-    if finding.cause == "flatten-order":  # The order went wrong somewhere before the cut.
+    # An order went wrong somewhere before the cut.
+    if finding.cause == "flatten-order" or not finding.has_a_place:
         return False
     if not in_reference.is_known:
         return False
     is_one_stock_layer = in_reference.call is not None and in_reference.call.is_stock
     return in_port.is_known or (branches.port.is_opaque and is_one_stock_layer)
+
+
+def _silent_line(divergence: Divergence, branch: Branch, place: Place) -> str | None:
+    if not place.is_known:
+        return None
+    layers = divergence.pair.sides[branch.side].layers()
+    return line_of_a_table(branch, layers) or line_that_passes_on(branch, place)
+
+
+def _stretch(branches: Branches) -> str:
+    """On each side, the lines from the last values that agree to the first that do not."""
+    parts = []
+    for branch in branches:
+        lines = [node.lines[0] for node in branch.computing or branch.region.own if node.lines]
+        if ends := dict.fromkeys(map(short_source, lines[:1] + lines[-1:])):
+            parts.append(f"{' to '.join(ends)} in the {branch.role}")
+    return f". That is {', and '.join(parts)}" if parts else ""
 
 
 def _is_in_fixed_ids(branch: Branch) -> bool:
@@ -146,16 +171,16 @@ def _located(divergence: Divergence, places: Sequence[Place], finding: Finding) 
     """Step 5."""
     in_reference, in_port = places
     reference, port = divergence.pair.sides
+    setting = setting_of(finding.cause, finding.cures)
     fault = Fault(
         finding.cause,
         finding.evidence,
         finding.fix,
         layer=path_of(in_reference, reference),
         port_layer=path_of(in_port, port),
-        source=line_of(in_reference, reference, finding.cause),
-        port_source=line_of(in_port, port, finding.cause),
+        source=line_of(in_reference, reference, finding.cause, setting),
+        port_source=line_of(in_port, port, finding.cause, setting),
     )
-    if in_reference.node is None:
-        return Located(fault, confirmed=finding.confirmed)
-    position = in_reference.node.index / len(divergence.graphs[REFERENCE].nodes)
-    return Located(fault, position, finding.confirmed)
+    nodes = divergence.graphs[REFERENCE].nodes
+    position = in_reference.node.index / len(nodes) if in_reference.node else 1.0
+    return Located(fault, position, finding.confirmed, places, finding.cures)

@@ -2,19 +2,18 @@
 
 The path is that of the layer call. The line is the one in that layer's own code which leads to the
 operation. A stock layer has no code of the user's, so where its settings are at fault, the line is
-the one that builds it.
+the one that builds it. So it is where no line of the user's calls it, as in a Sequential.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from layerparity.diagnosis.causes import TRAITS, Lies
+from layerparity.diagnosis.placing.building import line_that_builds
 from layerparity.results import Cause
 from parity_core.graph.nodes import Node
-from parity_core.layers import Layer
 from parity_core.operations import LayerCall
 from parity_core.side import Side
-from parity_core.source_lines import constructor_line
 
 
 @dataclass(frozen=True)
@@ -70,35 +69,12 @@ def path_of(place: Place, model: Side) -> str | None:
     return place.call.path if place.call else model.path_of(place.node)
 
 
-def line_of(place: Place, model: Side, cause: Cause) -> str | None:
-    is_a_setting = TRAITS[cause].lies is Lies.IN_SETTINGS
-    if place.is_known and place.call and place.call.is_stock and is_a_setting:
-        return _line_that_builds(place.call, model.layers()) or place.line
-    return place.line
-
-
-def _line_that_builds(call: LayerCall, layers: Sequence[Layer]) -> str | None:
-    """In the constructor of the nearest class of the user's around the stock layer."""
+def line_of(place: Place, model: Side, cause: Cause, setting: str | None = None) -> str | None:
+    """`setting` is the argument at fault, by the name that `argument_of` gives."""
+    call, layers = place.call, model.layers()
+    if not (place.is_known and call and call.is_stock):
+        return place.line
     layer = next((each for each in layers if each.native is call.layer), None)
-    if layer is None:
-        return None
-    for held in reversed(layer.lineage()):
-        if not (held.parent and held.attributes):
-            continue
-        owner, attribute = held.parent, held.attributes[0]
-        # One attribute may hold several layers of a class, as a Sequential does.
-        of_its_class = [
-            each
-            for each in layers
-            if each.class_name == layer.class_name and _lies_in(each, owner, attribute)
-        ]
-        index = of_its_class.index(layer)
-        if line := constructor_line(owner.native, attribute, layer.class_name, index):
-            return line
-    return None
-
-
-def _lies_in(layer: Layer, owner: Layer, attribute: str) -> bool:
-    return any(
-        held.parent is owner and held.attributes[:1] == (attribute,) for held in layer.lineage()
-    )
+    if layer is None or (place.line and TRAITS[cause].lies is not Lies.IN_SETTINGS):
+        return place.line
+    return line_that_builds(layer, layers, setting) or place.line

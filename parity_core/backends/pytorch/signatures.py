@@ -54,6 +54,8 @@ def _with(value: Any, tensors: Iterator[Tensor], dtypes: Mapping[Any, Any]) -> A
 
 class Call:
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> None:
+        if function is Tensor.permute and len(args) > 2:  # Its order is one argument.
+            args = args[0], tuple(args[1:])
         self.function, self.args, self.kwargs = function, args, kwargs
         self.tensors = list(tensors_in([args, list(kwargs.values())]))
         self._result: Any = None

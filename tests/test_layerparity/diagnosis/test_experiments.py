@@ -90,7 +90,7 @@ def test_the_layer_the_cause_and_the_thing_to_change(kind):
     op, port_op, cause, words = KINDS[kind]
     report = between_convolutions(op, port_op)
     assert [(f.layer, f.cause) for f in report.faults] == [("op", cause)], str(report)
-    assert words in report.fix and report.faults[0].steps
+    assert words in (report.fix or "") and report.faults[0].steps, str(report)
 
 
 def test_the_order_of_a_pixel_shuffle():
@@ -120,7 +120,7 @@ def test_sources_are_the_users_own_lines_and_the_operations_stand_side_by_side()
         f"{__file__}:{first + 5}",
     )
     assert fault.steps[0].call == "cumsum(dim=1)" and fault.port_steps[0].call.startswith(
-        "Cumprod(axis=1"
+        "cumprod(axis=1"
     )
     assert fault.cause == "unknown" and "cumprod" in dict(fault.port_code)[first + 5]
 
@@ -228,7 +228,7 @@ def test_a_lost_residual_before_a_norm_is_one_fault():
     port = keras.Sequential([keras.Input((None, 4)), dense, norm])
     port.set_weights([*keras_weights(inner), *keras_weights(reference[1])])
     (fault,) = check(reference, port, X).faults
-    assert (fault.layer, fault.cause) == ("0", "operation") and "add" in fault.fix
+    assert (fault.layer, fault.cause) == ("0", "operation") and "a + b" in fault.fix
 
 
 def test_no_argument_of_weight_norm_is_varied():
