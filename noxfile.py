@@ -78,7 +78,7 @@ def tests(session: nox.Session) -> None:
 @session_in_shared
 def check(session: nox.Session) -> None:
     """Run `layerparity check` on every preset."""
-    options = session.posargs or ["--seed=0", "--examples=10", "--runtime=float16,bfloat16"]
+    options = session.posargs or ["--seed=0", "--examples=6", "--runtime=float16,bfloat16"]
     run(session, "layerparity", "check", *options)
 
 

@@ -132,8 +132,7 @@ def _what_is_unusual(case: Case) -> list[str]:
 def _how_to_repeat(case: Case) -> str:
     if case.sample is not None or case.tokens is not None or case.chunks:
         return f"the same call, seed={case.seed}"
-    sizes = ", ".join(f"{name}={size}" for name, size in case.shape.items())
-    return f"the same call with {sizes}, seed={case.seed}"
+    return f"the same call with {case.sizes_in_words}, seed={case.seed}"
 
 
 def _equal(trials: Trials, outcomes: list[Outcome]) -> Report:

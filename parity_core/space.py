@@ -57,6 +57,10 @@ class Case:
         return self.scale in (1, None)
 
     @property
+    def sizes_in_words(self) -> str:
+        return ", ".join(f"{name}={size}" for name, size in self.shape.items())
+
+    @property
     def size(self) -> float:
         """An empty axis leaves other inputs their values, so it counts as 1."""
         return math.prod(float(n or 1) for name, n in self.shape.items() if name != "sample")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import layerparity
 from layerparity.twins.building import twin_with
@@ -81,3 +82,8 @@ def python(*arguments, cwd=None, **environment):
     command = [sys.executable, *map(str, arguments)]
     env = os.environ | environment
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False)
+
+
+def thorough_if(is_a_repeat, *values, **settings):
+    """Parameters of a test, left to `nox -s thorough` if others cover their kind."""
+    return pytest.param(*values, marks=[pytest.mark.thorough] if is_a_repeat else [], **settings)

@@ -17,8 +17,9 @@ from dataclasses import dataclass, field, replace
 from layerparity.diagnosis import dropout, gradients, leaks, randomness, state, statistics
 from layerparity.diagnosis.figures import LayerTree, heat_map
 from layerparity.diagnosis.findings import merged
+from layerparity.diagnosis.frozen_branch import frozen_branch
 from layerparity.diagnosis.listing import with_code
-from layerparity.diagnosis.second_case import frozen_branch, held_to_a_second_case
+from layerparity.diagnosis.second_case import held_to_a_second_case
 from layerparity.diagnosis.streams import stream_faults
 from layerparity.diagnosis.values import ValueFaults
 from layerparity.results import Fault, HeatMap, LayerResult

@@ -1,13 +1,11 @@
 """Holding what was found on one case to a second one, with other sizes and values.
 
 A number that mends one case may mend no other. If it follows the sizes on one side and not on the
-other, that is the cause: an export has frozen a size. So it is with a branch that only one side
-takes at some sizes. A fix that does not hold is left out.
+other, that is the cause: an export has frozen a size. Any other fix that does not hold is left out.
 """
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
@@ -18,11 +16,7 @@ from layerparity.diagnosis.values import ValueFaults
 from layerparity.results import Fault
 from layerparity.search.planning import small_cases
 from layerparity.search.trials import Check, Outcome, Trials
-from layerparity.views.text import short_source
-from parity_core.errors import Unsupported
-from parity_core.graph.nodes import Graph
 from parity_core.pair import ROLES
-from parity_core.side import Capability
 from parity_core.space import Case
 
 log = logging.getLogger(__name__)
@@ -83,7 +77,8 @@ def _held(found: Located, again: Located | None) -> Located:
         return found
     if frozen := _frozen_size(found, again):
         return replace(found, fault=frozen)
-    evidence = f"{fault.evidence}. That holds at {_sizes(found.case)}, and not at other sizes"
+    sizes = found.case.sizes_in_words if found.case else ""
+    evidence = f"{fault.evidence}. That holds at {sizes}, and not at other sizes"
     return replace(found, fault=replace(fault, evidence=evidence, fix=None))
 
 
@@ -109,50 +104,3 @@ def _frozen_size(found: Located, again: Located) -> Fault | None:
         else f"use {constant} in the port"
     )
     return replace(found.fault, cause="frozen-size", evidence=evidence, fix=fix)
-
-
-def frozen_branch(trials: Trials, fault: Fault, outcomes: Sequence[Outcome]) -> Fault | None:
-    """If a file or a compiled side runs the same operations on a case that passes and on one that
-    fails, and the other side runs other lines."""
-    plain = [x for x in outcomes if x.case.is_usual and x.check is Check.OUTPUTS and x.gaps]
-    passing = [x.case for x in plain if x.informative and not x.failed]
-    failing = [x.case for x in plain if x.failed]
-    sides = trials.pair.sides
-    frozen = [i for i, x in enumerate(sides) if x.has_stand_in or not x.can(Capability.PATCH)]
-    if not (passing and failing and len(frozen) == 1):
-        return None
-    good = max(passing, key=lambda case: case.size)
-    bad = min(failing, key=lambda case: abs(case.size - good.size))
-    index = other_side(frozen[0])
-    with suppress(Unsupported):
-        fixed, live = (
-            [sides[each].trace(trials.set_up(case), trials.pair.mode()) for case in (good, bad)]
-            for each in (frozen[0], index)
-        )
-        names = [[node.name for node in graph.nodes] for graph in fixed]
-        if names[0] and names[0] == names[1] and (found := _line_of_one(*live)):
-            line, layer, is_in_the_failure = found
-            runs, skips = (bad, good) if is_in_the_failure else (good, bad)
-            evidence = (
-                f"the {ROLES[index]} runs {short_source(line)} at {_sizes(runs)} and not at "
-                f"{_sizes(skips)}, but the {ROLES[frozen[0]]} runs the same operations at both, as "
-                "when a trace has frozen a branch"
-            )
-            if index == REFERENCE:
-                return Fault("frozen-branch", evidence, None, layer, fault.port_layer, line)
-            return Fault("frozen-branch", evidence, None, fault.layer, layer, fault.source, line)
-    return None
-
-
-def _line_of_one(passing: Graph, failing: Graph) -> tuple[str, str | None, bool] | None:
-    """The first line that only one of two runs has, its layer, and whether that run fails."""
-    for graph, other in ((failing, passing), (passing, failing)):
-        others = {node.lines[0] for node in other.nodes if node.lines}
-        for node in graph.nodes:
-            if node.lines and node.lines[0] not in others:
-                return node.lines[0], node.call.path if node.call else None, graph is failing
-    return None
-
-
-def _sizes(case: Case | None) -> str:
-    return ", ".join(f"{name}={size}" for name, size in case.shape.items()) if case else ""

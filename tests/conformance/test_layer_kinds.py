@@ -8,7 +8,7 @@ import pytest
 import tf_keras
 import torch
 from corpus.weights import randomized
-from support import ROOT
+from support import ROOT, thorough_if
 from torch import nn
 
 from layerparity import Input, assert_parity, check
@@ -108,7 +108,12 @@ CATALOGUE = {
     "multi-head attention": Entry(lambda: nn.MultiheadAttention(4, 2, **FIRST), attention),
 }
 CASES = [
-    pytest.param(name, library, id=f"{name}-{library.__name__}")
+    thorough_if(
+        library is tf_keras and name in ("LSTM", "GRU"),
+        name,
+        library,
+        id=f"{name}-{library.__name__}",
+    )
     for name in CATALOGUE
     for library in (keras, tf_keras)
     if (name, library) != ("RMS norm", tf_keras)  # It has none.

@@ -5,6 +5,7 @@ stated, it must be different. A compiled side gets the fault in its compiled cod
 """
 
 from functools import partial
+from itertools import product
 
 import keras
 import numpy as np
@@ -14,7 +15,7 @@ import tf_keras
 import torch
 from exports import FORMS, litert, quantised_onnx
 from onnxruntime.quantization import QuantType
-from support import normal
+from support import normal, thorough_if
 from torch import nn
 
 from layerparity import Input, check, record
@@ -174,18 +175,17 @@ SIDES = {
 }
 
 
-def crossed(turn):
-    """Where a side has both half precisions, they take turns at being left to the thorough run."""
+def crossed(is_the_port):
+    """Each side gets one half precision in the default run, in inference and as the port."""
     for place, (name, (_, modes, precisions)) in enumerate(SIDES.items()):
-        for count, mode in enumerate(modes):
-            spared = HALVES[(turn + place + count) % 2] if precisions == FLOATS else None
-            for precision in precisions:
-                marks = [pytest.mark.thorough] if precision == spared else []
-                yield pytest.param(name, mode, precision, marks=marks)
+        for mode, precision in product(modes, precisions):
+            is_its_turn = is_the_port and mode == "inference" and precision == HALVES[place % 2]
+            is_a_repeat = precisions == FLOATS and precision in HALVES and not is_its_turn
+            yield thorough_if(is_a_repeat, name, mode, precision)
 
 
-AS_PORTS = list(crossed(turn=0))
-AS_REFERENCES = [case for case in crossed(turn=1) if "inference" in case.values]
+AS_PORTS = list(crossed(is_the_port=True))
+AS_REFERENCES = [case for case in crossed(is_the_port=False) if "inference" in case.values]
 
 
 def assert_it_resolves(checked, build, precision, tmp_path):

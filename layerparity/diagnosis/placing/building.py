@@ -66,27 +66,38 @@ def _lies_in(layer: Layer, held: Layer) -> bool:
 
 
 def _anywhere(layer: Layer, layers: Sequence[Layer]) -> Site | None:
-    siblings = [each for each in layers if each.parent is layer.parent and each.weights]
-    classes = {each.class_name for each in siblings if each.is_stock} | {layer.class_name}
-    sites = [
-        site
-        for file, names in _files_of_the_project().items()
-        if all(_sites_in(_text_of(file), file, name) for name in classes)
-        for site in _sites_in(_text_of(file), file, layer.class_name)
-        if _calls(site.call, type(layer.native), names)
+    fitting = [
+        site for site in _calls_of_its_class(layer, layers) if _fits(site.call, layer.native)
     ]
-    fitting = [site for site in sites if _fits(site.call, layer.native)]
     running = {(x.f_code.co_filename, x.f_code.co_name) for x in running_frames(bool, None)}
     fitting = [site for site in fitting if (site.file, site.function) in running] or fitting
     if len(fitting) == 1:
         return fitting[0]
+    if len({(site.file, site.function) for site in fitting}) != 1:
+        return None
     # One function that builds just as many such layers builds them in order.
-    built = [
-        x for x in _of_its_class(layer, layers) if any(_fits(s.call, x.native) for s in fitting)
-    ]
-    if len({(site.file, site.function) for site in fitting}) == 1 and len(built) == len(fitting):
-        return fitting[built.index(layer)]
-    return None
+    alike = _of_its_class(layer, layers)
+    built = [x for x in alike if any(_fits(site.call, x.native) for site in fitting)]
+    built.sort(key=_number_in_its_name)
+    return fitting[built.index(layer)] if len(built) == len(fitting) else None
+
+
+def _calls_of_its_class(layer: Layer, layers: Sequence[Layer]) -> Iterator[Site]:
+    """A file that builds none of some layer beside this one has not built this model."""
+    siblings = [each for each in layers if each.parent is layer.parent and each.weights]
+    classes = {each.class_name for each in siblings if each.is_stock}
+    for file, names in _files_of_the_project().items():
+        text = "".join(linecache.getlines(file))
+        if all(_sites_in(text, file, name) for name in classes):
+            sites = _sites_in(text, file, layer.class_name)
+            yield from (site for site in sites if _calls(site.call, type(layer.native), names))
+
+
+def _number_in_its_name(layer: Layer) -> int:
+    """Keras lists layers by their depth in a model, but numbers them as they are made."""
+    name = getattr(layer.native, "name", "")
+    _, _, last = name.rpartition("_") if isinstance(name, str) else ("", "", "")
+    return int(last) if last.isdecimal() else 0
 
 
 def _files_of_the_project() -> dict[str, Mapping[str, Any]]:
@@ -95,10 +106,6 @@ def _files_of_the_project() -> dict[str, Mapping[str, Any]]:
     found = {names.get("__file__") or "": names for names in modules}
     found |= {frame.f_code.co_filename: frame.f_globals for frame in running_frames(bool, None)}
     return {file: names for file, names in found.items() if file and is_in_the_project(file)}
-
-
-def _text_of(file: str) -> str:
-    return "".join(linecache.getlines(file))
 
 
 @lru_cache(maxsize=1024)

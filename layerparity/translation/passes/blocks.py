@@ -175,18 +175,10 @@ def _scopes_among(items: Sequence[Item]) -> set[Scope]:
 
 
 def _enclose(block: _Block, module: Module, scope: Scope, program: Program) -> None:
-    """A plain weight goes with it, unless the flat model reads it elsewhere too."""
+    """Make it a scope of its own. A plain weight goes with it, unless that is shared."""
     inner, place = Scope(module, scope, ("block",)), scope.items.index(block.items[0])
     own = {step for item in block.items for step in _steps_of(item)}
-    others = [step for step in program.root.steps() if step not in own]
-    read_elsewhere = {x for step in others for x in (*step.operands, *_stored_in(step))}
-    staying = [
-        item
-        for item in block.items
-        if isinstance(item, Step) and item.op is Op.STORED
-        if item.arguments["stored"].owner is not scope.module
-        or not read_elsewhere.isdisjoint([*item.outputs, *_stored_in(item)])
-    ]
+    staying = _shared_reads(block, scope, [x for x in program.root.steps() if x not in own])
     move([item for item in block.items if item not in staying], inner)
     scope.items.insert(place + len(staying), inner)
     for item in inner.items:
@@ -206,6 +198,18 @@ def _enclose(block: _Block, module: Module, scope: Scope, program: Program) -> N
         x: "x" if "float" in x.dtype else "mask" for x in taken if x.shape is not None
     }
     _name_results(inner, "out")
+
+
+def _shared_reads(block: _Block, scope: Scope, others: Sequence[Step]) -> list[Step]:
+    """Its steps that read a weight which another module owns, or which `others` read too."""
+    read_elsewhere = {x for step in others for x in (*step.operands, *_stored_in(step))}
+    reads = [item for item in block.items if isinstance(item, Step) and item.op is Op.STORED]
+    return [
+        step
+        for step in reads
+        if step.arguments["stored"].owner is not scope.module
+        or not read_elsewhere.isdisjoint([*step.outputs, *_stored_in(step)])
+    ]
 
 
 def _rename(item: Item, prefix: str) -> None:

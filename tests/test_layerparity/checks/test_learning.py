@@ -8,7 +8,7 @@ import torch
 from corpus import ENTRIES
 from corpus.inputs import images
 from corpus.weights import copy_layers, randomized
-from support import normal
+from support import normal, thorough_if
 from torch import nn
 
 from layerparity import Input, assert_parity, check
@@ -124,7 +124,9 @@ def test_the_strided_shortcut_of_a_resnet(library):
     assert check(reference, port, images(6, (8, 20), (8, 20)), gradients=True).ok
 
 
-@pytest.mark.parametrize("library", [keras, tf_keras], ids=["keras", "tf_keras"])
+@pytest.mark.parametrize(
+    "library", [thorough_if(x is tf_keras, x, id=x.__name__) for x in (keras, tf_keras)]
+)
 def test_dropout_inside_an_rnn_that_torch_lacks_is_a_difference(library):
     gru = nn.GRU(3, 4, batch_first=True)
     port = library.layers.GRU(4, return_sequences=True, dropout=0.2, recurrent_dropout=0.3)

@@ -66,6 +66,7 @@ for name in {formats}:
 """
 
 
+@pytest.mark.thorough
 def test_a_full_disk_in_every_format(tmp_path):
     names = {"out" if name == "savedmodel" else f"out.{name}" for name in FORMATS}
     for name in names:

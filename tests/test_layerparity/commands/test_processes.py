@@ -28,7 +28,10 @@ def test_these_load_no_framework(arguments, tmp_path):
 
 @pytest.mark.parametrize(
     ("first", "second", "loaded"),
-    [("impl_torch", "impl_tf", "['torch']"), ("impl_tf", "impl_torch", "['keras', 'tensorflow']")],
+    [
+        pytest.param("impl_torch", "impl_tf", "['torch']", marks=pytest.mark.thorough),
+        ("impl_tf", "impl_torch", "['keras', 'tensorflow']"),
+    ],
 )
 def test_either_import_order(first, second, loaded):
     optimizer = "import torch; torch.optim.SGD([torch.ones(1)])"  # This loads triton, if any.
@@ -54,7 +57,9 @@ pair = layer, layer, layerparity.Input(batch=1, features=3)
 """
 
 
-@pytest.mark.parametrize("subject", ["sooftware", "own.py:pair"])
+@pytest.mark.parametrize(
+    "subject", [pytest.param("sooftware", marks=pytest.mark.thorough), "own.py:pair"]
+)
 def test_torch_is_never_compared_with_itself(subject, tmp_path):
     (tmp_path / "own.py").write_text(OWN_PAIR)
     done = python("-m", "layerparity", "check", subject, cwd=tmp_path, KERAS_BACKEND="torch")

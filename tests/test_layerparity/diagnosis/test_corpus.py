@@ -2,12 +2,21 @@
 
 import pytest
 from corpus import ENTRIES
+from support import thorough_if
 
 import layerparity
 
+# The default run has this many faults of each cause, and every sound pair.
+OF_EACH_CAUSE = 2
+
+
+def _repeats(entry):
+    before = ENTRIES[: [each.name for each in ENTRIES].index(entry.name)]
+    return bool(entry.cause) and sum(x.cause == entry.cause for x in before) >= OF_EACH_CAUSE
+
 
 @pytest.mark.filterwarnings("ignore:.*does not support masking")
-@pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
+@pytest.mark.parametrize("entry", [thorough_if(_repeats(x), x, id=x.name) for x in ENTRIES])
 def test_verdict_layer_and_cause(entry):
     report = layerparity.check(*entry.build())
     assert report.verdict == ("different" if entry.cause else "equal"), str(report)

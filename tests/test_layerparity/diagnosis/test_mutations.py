@@ -18,12 +18,15 @@ def slip(words):
         pytest.param({"scores = <(scores * math.sqrt(self.size))>": "scale"}, marks=THOROUGH),
         pytest.param({"(0, 0), <(0, 1)>]": "padding", "self.key(<x>)": "wiring"}, marks=THOROUGH),
         {"real = <(ops.arange(time) <= ": "length", "context, <(0, 1, 2, 3)>": "flatten-order"},
-        {
-            "self.second = layers.Conv2D(channels, 3, 2, activation=<'silu'>": "activation",
-            "by_offset = (query + <(self.content_bias)>)": None,
-            "momentum=0.9, epsilon=<0.001>": "norm-epsilon",
-            "x + <1.0> * self.after": "scale",
-        },
+        pytest.param(
+            {
+                "self.second = layers.Conv2D(channels, 3, 2, activation=<'silu'>": "activation",
+                "by_offset = (query + <(self.content_bias)>)": None,
+                "momentum=0.9, epsilon=<0.001>": "norm-epsilon",
+                "x + <1.0> * self.after": "scale",
+            },
+            marks=THOROUGH,
+        ),
     ],
     ids=["one", "two", "in padding", "four"],
 )

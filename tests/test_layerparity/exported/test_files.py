@@ -138,6 +138,7 @@ def test_what_is_no_model_gets_one_error(name, tmp_path):
         check(in_torch(), tmp_path / name, FRAMES)
 
 
+@pytest.mark.thorough
 def test_the_example_conformer(tmp_path):
     reference, port, x, _ = conformer_port.pair()
     arrays = normal(2, 40, 20), np.array([40, 31], np.int32)

@@ -70,10 +70,7 @@ def test_all_gradients_agree(name):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        n if n in ("dense", "masked recurrent") else pytest.param(n, marks=pytest.mark.thorough)
-        for n in LAYERS
-    ],
+    [n if n == "dense" else pytest.param(n, marks=pytest.mark.thorough) for n in LAYERS],
 )
 def test_it_agrees_with_keras_2(name):
     assert_agrees(*translated(name, tf_keras), SHAPES[:2])

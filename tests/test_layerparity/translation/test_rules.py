@@ -9,7 +9,7 @@ from corpus.weights import randomized
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from rule_cases import LAYERS, OPERATIONS
-from support import normal
+from support import normal, thorough_if
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
@@ -46,7 +46,7 @@ def translated(name):
     return module.eval(), Draft(module, space, {})
 
 
-@pytest.mark.parametrize("name", [*OPERATIONS, *LAYERS])
+@pytest.mark.parametrize("name", [thorough_if(x == "packed", x) for x in (*OPERATIONS, *LAYERS)])
 def test_it_agrees_with_torch_eagerly_and_with_unknown_sizes(name):
     module, draft = translated(name)
     signature = [tf.TensorSpec((None, 4, None))]

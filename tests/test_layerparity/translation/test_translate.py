@@ -11,7 +11,7 @@ import pytest
 import torch
 from drafts import Function, loaded
 from exports import litert
-from support import ROOT, normal, python
+from support import ROOT, normal, python, thorough_if
 from torch import nn
 from translatable import FRAMES, MODELS
 
@@ -25,7 +25,7 @@ from parity_core.space import Space
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [thorough_if(x in ("encoder", "tagger"), x) for x in MODELS])
 def test_a_whole_model_is_equal_and_passes_ruff(name, tmp_path):
     module, *inputs = MODELS[name]()
     assert translate(module.train(), *inputs, to=tmp_path, examples=0).ok and module.training

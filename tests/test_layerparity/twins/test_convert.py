@@ -102,6 +102,7 @@ np.save("y.npy", [
 """
 
 
+@pytest.mark.thorough
 def test_exports_run_without_this_package(tmp_path):
     for name, *options in (["out.tflite"], ["out.pt2"], ["out", "--format=savedmodel"]):
         assert convert(recording("parakeet")[0], tmp_path / name, *options) == 0

@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from support import thorough_if
 
 from conformer_spec import PRESETS, Norm, Spec, Stage
 from conformer_spec.spec import Activation
@@ -39,7 +40,8 @@ OWN_SPECS = [
 
 
 # `nox -s check` runs the same properties on every preset.
-SUBJECTS = [*(pytest.param(name, marks=pytest.mark.thorough) for name in PRESETS), *OWN_SPECS]
+SUBJECTS = [*(pytest.param(name, marks=pytest.mark.thorough) for name in PRESETS)]
+SUBJECTS += [thorough_if(spec is not OWN_SPECS[-1], spec) for spec in OWN_SPECS]
 
 
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda s: getattr(s, "name", s))

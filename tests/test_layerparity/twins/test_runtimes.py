@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from support import assert_close, drawn_twin, normal, run, small
+from support import assert_close, drawn_twin, normal, run, small, thorough_if
 
 from conformer_spec import PRESETS
 from layerparity.twins import runtimes
@@ -21,7 +21,10 @@ COVERED = {
 }
 
 
-@pytest.mark.parametrize(("runtime", "name"), [(r, n) for r in COVERED for n in COVERED[r]])
+@pytest.mark.parametrize(
+    ("runtime", "name"),
+    [thorough_if(n in COVERED[r][1:-1], r, n) for r in COVERED for n in COVERED[r]],
+)
 def test_a_runtime_equals_the_reference(runtime, name):
     result = search(properties_for([runtime])[-1], name, examples=10, seed=0)
     assert result.ok and result.cases >= 4, result.failure

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from support import thorough_if
 
 import impl_tf.norms
 import impl_tf.stage
@@ -168,7 +169,9 @@ def both_twins_share_a_mistake(patch):
         build_with(patch, twin, lambda spec: replace(spec, flatten="feature"))
 
 
-@pytest.mark.parametrize(("plant", "preset", "prop"), FAULTS)
+@pytest.mark.parametrize(
+    ("plant", "preset", "prop"), [thorough_if(x[0] is biased_variance, *x) for x in FAULTS]
+)
 def test_the_fault_is_caught(plant, preset, prop, monkeypatch):
     plant(monkeypatch)
     result = search(next(p for p in PROPERTIES if p.name == prop), preset, examples=25, seed=0)
