@@ -25,9 +25,9 @@ from parity_core.backends.pytorch import layers as torch_layers
 FAULTS = []
 
 
-def fault(preset, prop):
+def fault(preset, prop, is_slow=False):
     def register(plant):
-        FAULTS.append(pytest.param(plant, preset, prop, id=plant.__name__))
+        FAULTS.append(thorough_if(is_slow, plant, preset, prop, id=plant.__name__))
         return plant
 
     return register
@@ -123,7 +123,7 @@ def momentum_the_wrong_way_round(patch):
     build_with(patch, impl_torch.ConvSubsampling, lambda spec: with_norm(spec, momentum=0.01))
 
 
-@fault("tf1-batchnorm", "equal in training")
+@fault("tf1-batchnorm", "equal in training", is_slow=True)
 def biased_variance(patch):
     build_with(patch, impl_tf.ConvSubsampling, lambda spec: with_norm(spec, unbiased=False))
 
@@ -169,9 +169,7 @@ def both_twins_share_a_mistake(patch):
         build_with(patch, twin, lambda spec: replace(spec, flatten="feature"))
 
 
-@pytest.mark.parametrize(
-    ("plant", "preset", "prop"), [thorough_if(x[0] is biased_variance, *x) for x in FAULTS]
-)
+@pytest.mark.parametrize(("plant", "preset", "prop"), FAULTS)
 def test_the_fault_is_caught(plant, preset, prop, monkeypatch):
     plant(monkeypatch)
     result = search(next(p for p in PROPERTIES if p.name == prop), preset, examples=25, seed=0)
