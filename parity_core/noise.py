@@ -29,8 +29,9 @@ OVERALL_MARGIN = 3
 JUMP = 1000
 # A redrawn last bit errs by this many times as much as rounding does: sqrt((1 / 2) / (1 / 12)).
 REDRAWN_OVER_ROUNDED = 6**0.5
-# TensorFlow flushes any smaller float32 to zero, and torch does not.
-FLUSHED = float(np.finfo(np.float32).smallest_normal)
+# TensorFlow flushes any smaller value to zero, and torch does not.
+FLUSHED_FLOAT32 = float(np.finfo(np.float32).smallest_normal)
+FLUSHED_FLOAT64 = float(np.finfo(np.float64).smallest_normal)
 
 
 class KnownNoise(NamedTuple):
@@ -112,7 +113,8 @@ class Noise:
 
     def gap(self, name: str, actual: Array, extra: float = 0.0) -> Gap:
         """`actual` against what this noise allows, and `extra` more."""
-        extra += FLUSHED if self.is_float and self.precision is not FLOAT64 else 0.0
+        if self.is_float:
+            extra += FLUSHED_FLOAT64 if self.precision.name == FLOAT64.name else FLUSHED_FLOAT32
         of_floats = np.asarray(self.allowances() + extra)
         if not self.is_float:
             return self._gap_of_integers(name, actual, of_floats)

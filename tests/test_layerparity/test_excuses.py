@@ -1,6 +1,7 @@
 """Each excuse for a false alarm, beside a real fault at the same place that it must not hide."""
 
 import copy
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -13,6 +14,8 @@ from support import normal
 from torch import nn
 
 from layerparity import Input, assert_parity, check, compare, verdicts
+from parity_core.noise import Noise
+from parity_core.rounding import FLOAT64
 from weight_transfer import transfer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -292,3 +295,10 @@ def test_only_what_tensorflow_flushes_to_zero_is_excused(left, is_equal):
         return x, np.full_like(x, left)
 
     assert check(lambda x: (x, np.zeros_like(x)), port, Input(time=(2, 9))).ok == is_equal
+
+
+@pytest.mark.parametrize(("left", "is_equal"), [(1e-310, True), (1e-39, False)])
+def test_float64_is_excused_only_its_own_denormals(left, is_equal):
+    # A copy, as the judge passes.
+    noise = Noise(np.zeros(3), replace(FLOAT64))
+    assert noise.gap("output", np.full(3, left)).ok == is_equal
