@@ -115,7 +115,7 @@ def _cases_to_trace(search: ValueFaults, failures: list[Outcome]) -> Iterator[Ou
         yield from _small_failures(search, failures)
     for failure in failures[:MOST_FAILURES_TRIED]:
         if not search.found and failure.check in (Check.OUTPUTS, Check.RAISING):
-            yield _unpadded_if_it_still_fails(trials, failure)
+            yield trials.unpadded_if_it_still_fails(failure)
 
 
 def _small_failures(search: ValueFaults, failures: list[Outcome]) -> Iterator[Outcome]:
@@ -128,10 +128,3 @@ def _small_failures(search: ValueFaults, failures: list[Outcome]) -> Iterator[Ou
         outcome = next(known, None) or trials.run(case)
         if outcome.failed and outcome.check is Check.OUTPUTS:
             yield outcome
-
-
-def _unpadded_if_it_still_fails(trials: Trials, failure: Outcome) -> Outcome:
-    if not trials.space.lengths or failure.case.sample is not None:
-        return failure
-    unpadded = trials.run(replace(failure.case, is_padded=False))
-    return unpadded if unpadded.failed else failure

@@ -63,7 +63,7 @@ def stream_faults(search: ValueFaults, failures: list[Outcome]) -> list[Fault] |
         search.notes += [f"{SINGLE_AGREES.capitalize()}."] * bool(single)
         search.look_at(failure)
         return None
-    return [_carried(trials, _plainest(trials, failure), single, frame)]
+    return [_carried(trials, trials.unpadded_if_it_still_fails(failure), single, frame)]
 
 
 def _in_a_single_chunk(trials: Trials, case: Case) -> Outcome | None:
@@ -86,14 +86,6 @@ def _in_a_single_chunk(trials: Trials, case: Case) -> Outcome | None:
 def _are_cut_alike(trials: Trials, case: Case) -> bool:
     sizes = [trials.chunkings.sizes(side, case) for side, _ in trials.chunkings]
     return len(sizes) == 2 and sizes[0] == sizes[1]
-
-
-def _plainest(trials: Trials, failure: Outcome) -> Outcome:
-    """Padding may differ with no fault, and would mislead."""
-    if trials.space.lengths and failure.case.sample is None:
-        unpadded = trials.run(replace(failure.case, is_padded=False))
-        return unpadded if unpadded.failed else failure
-    return failure
 
 
 def _carried(

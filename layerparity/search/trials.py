@@ -111,6 +111,13 @@ class Trials:
         self.chunkings.use(case)
         return self.space.arrays(case)
 
+    def unpadded_if_it_still_fails(self, failure: Outcome) -> Outcome:
+        """Padding may differ with no fault, and would mislead a diagnosis."""
+        if not self.space.lengths or failure.case.sample is not None:
+            return failure
+        unpadded = self.run(replace(failure.case, is_padded=False))
+        return unpadded if unpadded.failed else failure
+
     def _run(self, case: Case) -> Outcome:
         pair, arrays = self.pair, self.set_up(case)
         earlier = self.space.earlier_calls(case)

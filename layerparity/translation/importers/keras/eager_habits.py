@@ -15,12 +15,11 @@ from layerparity.translation.importers.files import File, files_of, users_functi
 from layerparity.translation.importers.keras.calls import Call
 from layerparity.translation.importers.keras.tensors import Traced, computed, is_a_size, positions
 from layerparity.translation.importers.keras.tracing import Tracer
+from layerparity.translation.importers.operators import OF_MATH
 from layerparity.translation.ir.program import Value
 from parity_core.source_lines import is_users
 from parity_core.undoing import attribute_set
 from parity_core.vocabulary import Op
-
-_OF_MATH = ("sqrt", "log", "exp", "ceil", "floor")
 
 
 @contextmanager
@@ -78,7 +77,7 @@ _STAND_INS = {
     "range": _LikeRange("range", (), {}),
 }
 _MATH = SimpleNamespace(
-    **vars(math) | {name: partial(_following, getattr(math, name)) for name in _OF_MATH}
+    **vars(math) | {name: partial(_following, getattr(math, name)) for name in OF_MATH}
 )
 
 

@@ -13,20 +13,10 @@ import tensorflow as tf
 
 from layerparity.translation.importers.keras.calls import plain_number
 from layerparity.translation.importers.keras.numbers import in_an_array
+from layerparity.translation.importers.operators import BINARY, COMPARISONS
 from layerparity.translation.ir.program import Value, number_in
 from parity_core.backends.tensorflow_keras.graphs import SymbolicTensor
 from parity_core.source_lines import is_users
-
-_BINARY = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "**",
-}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
 class Traced(SymbolicTensor):
@@ -225,7 +215,7 @@ def _operator(name: str, symbol: str, is_reflected: bool) -> Callable[[Traced, A
         if self.is_a_python_number and is_python(other) and self.tracer.is_on:
             other = other.item() if isinstance(other, np.number) else other
             result = computed(symbol, *((other, self) if is_reflected else (self, other)))
-            return result.decide() if symbol in _COMPARISONS.values() else result
+            return result.decide() if symbol in COMPARISONS.values() else result
         if self.is_a_python_number and tf.is_tensor(other):
             self = tf.convert_to_tensor(self, other.dtype)
         elif getattr(other, "is_a_python_number", False):
@@ -235,7 +225,7 @@ def _operator(name: str, symbol: str, is_reflected: bool) -> Callable[[Traced, A
     return apply
 
 
-for _name, _symbol in (_BINARY | _COMPARISONS).items():
+for _name, _symbol in (BINARY | COMPARISONS).items():
     setattr(Traced, f"__{_name}__", _operator(f"__{_name}__", _symbol, is_reflected=False))
-for _name, _symbol in _BINARY.items():
+for _name, _symbol in BINARY.items():
     setattr(Traced, f"__r{_name}__", _operator(f"__r{_name}__", _symbol, is_reflected=True))

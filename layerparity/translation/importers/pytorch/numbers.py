@@ -12,20 +12,10 @@ from typing import Any, Protocol
 
 import torch
 
+from layerparity.translation.importers.operators import BINARY, COMPARISONS, OF_MATH
 from layerparity.translation.ir.program import Value
 
-_BINARY = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "truediv": "/",
-    "floordiv": "//",
-    "mod": "%",
-    "pow": "**",
-}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_OF_MATH = ("sqrt", "log", "exp", "ceil", "floor")
-_OF_NUMPY = {name: name for name in _OF_MATH} | {"minimum": "min", "maximum": "max"}
+_OF_NUMPY = {name: name for name in OF_MATH} | {"minimum": "min", "maximum": "max"}
 # What an int can do that is not followed.
 _UNFOLLOWED = "__and__ __rand__ __or__ __ror__ __xor__ __rxor__ __float__ bit_length".split()
 
@@ -111,7 +101,7 @@ class FollowedShape(tuple[Any, ...]):
 
 
 def holds(symbol: str, left: Any, right: Any) -> bool:
-    name = next(name for name, each in _COMPARISONS.items() if each == symbol)
+    name = next(name for name, each in COMPARISONS.items() if each == symbol)
     return bool(getattr(operator, name)(plain(left), plain(right)))
 
 
@@ -132,10 +122,10 @@ def _operator(name: str, is_reflected: bool) -> Callable[[Followed, Any], Any]:
         if not isinstance(other, int | float):
             return NotImplemented
         left, right = (other, self) if is_reflected else (self, other)
-        if name in _COMPARISONS:
-            return self.listener.compared(_COMPARISONS[name], left, right)
+        if name in COMPARISONS:
+            return self.listener.compared(COMPARISONS[name], left, right)
         result = getattr(operator, name)(plain(left), plain(right))
-        return self.listener.computed(_BINARY[name], (left, right), result)
+        return self.listener.computed(BINARY[name], (left, right), result)
 
     return apply
 
@@ -153,12 +143,12 @@ def _giving_way(name: str) -> Callable[[float, Any], Any]:
     return lambda self, other: NotImplemented if isinstance(other, Followed) else own(self, other)
 
 
-for _name in (*_BINARY, *_COMPARISONS):
+for _name in (*BINARY, *COMPARISONS):
     setattr(Followed, f"__{_name}__", _operator(_name, is_reflected=False))
     setattr(FloatConstant, f"__{_name}__", _giving_way(_name))
 for _name in _UNFOLLOWED:
     setattr(_Int, _name, _escaping(_name))
-for _name in _BINARY:
+for _name in BINARY:
     setattr(Followed, f"__r{_name}__", _operator(_name, is_reflected=True))
 
 
@@ -207,7 +197,7 @@ class _LikeRange(type):
 def _of_math(listener: Listener, thread: int, name: str, *args: Any) -> Any:
     """Even of plain numbers, since `math.log(1e4)` says more than its value does."""
     result = getattr(math, name)(*map(plain, args))
-    is_followed = name in _OF_MATH and len(args) == 1 and isinstance(args[0], int | float)
+    is_followed = name in OF_MATH and len(args) == 1 and isinstance(args[0], int | float)
     if is_followed and threading.get_ident() == thread:
         return listener.computed(name, args, result)
     for number in (each for each in args if isinstance(each, Followed)):
@@ -223,7 +213,7 @@ def stand_ins(names: Mapping[str, Any], listener: Listener) -> dict[str, Any]:
         thread = threading.get_ident()
         functions = {
             name: partial(_of_math, listener, thread, name)
-            for name in (*_OF_MATH, "gcd", "lcm", "isqrt", "log2", "log10")
+            for name in (*OF_MATH, "gcd", "lcm", "isqrt", "log2", "log10")
         }
         own["math"] = SimpleNamespace(**vars(math) | functions)
     return own
