@@ -27,29 +27,12 @@ from parity_core.space import Case, Space
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from mutations import replacements
-from upstream.zoo import VOCABULARY, Architecture, image
+from upstream.zoo import MORE, ZOO
 
-SLIPS_OF_EACH = 16
-TEXT = {
-    "vocab_size": VOCABULARY,
-    "hidden_size": 16,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-}
-WIDE = TEXT | {"intermediate_size": 24}
-STAGES = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 2]}
-# By name: the model, and whether the original is the one in torch.
-MODELS = {
-    "distilbert": (Architecture("DistilBert", TEXT | {"hidden_dim": 24}), True),
-    "gptj": (Architecture("GPTJ", TEXT | {"rotary_dim": 4}), True),
-    "regnet": (Architecture("RegNet", STAGES | {"groups_width": 8}, image((16, 24))), True),
-    "tf-albert": (Architecture("Albert", WIDE | {"embedding_size": 8}), False),
-    "tf-opt": (Architecture("OPT", TEXT | {"ffn_dim": 24, "word_embed_proj_dim": 16}), False),
-    "tf-convnextv2": (
-        Architecture("ConvNextV2", STAGES | {"num_stages": 2}, image((16, 24))),
-        False,
-    ),
-}
+SLIPS_OF_EACH = 20
+# An original in TensorFlow has the prefix. Once the diagnosis is tuned on one of these, replace it.
+IN_TENSORFLOW = "tf-"
+MODELS = ["mistral", "deberta", "cvt", "tf-t5", "tf-mobilebert", "tf-resnet"]
 
 
 def slips_in(source):
@@ -85,8 +68,9 @@ def running_port(path, inputs):
 
 def scores_of(name, is_verbose=False):
     """For each slip: whether the first fault is on its line, and whether it is the only one."""
-    architecture, is_from_torch = MODELS[name]
-    original, inputs = architecture.pair()[0 if is_from_torch else 1], architecture.inputs
+    architecture = (ZOO | MORE)[name.removeprefix(IN_TENSORFLOW)]
+    original = architecture.pair()[1] if name.startswith(IN_TENSORFLOW) else architecture.in_torch()
+    inputs = architecture.inputs
     scores = []
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         with redirect_stdout(StringIO()):
@@ -118,7 +102,7 @@ def summarise(measure, scores, target=""):
 
 
 def main(chosen):
-    names = chosen or list(MODELS)
+    names = chosen or MODELS
     with ProcessPoolExecutor(2, get_context("spawn"), use_one_core) as pool:
         results = list(pool.map(partial(scores_of, is_verbose=bool(chosen)), names))
     for name, scores in zip(names, results, strict=True):

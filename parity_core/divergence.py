@@ -18,7 +18,7 @@ import numpy as np
 from parity_core.arrays import Array, Arrays
 from parity_core.errors import ModelError
 from parity_core.graph.alignment import Alignment, Patches, Sink
-from parity_core.graph.nodes import Graph, Origin, Value
+from parity_core.graph.nodes import Graph, Node, Origin, Value
 from parity_core.graph.weight_cuts import units_by_weight
 from parity_core.operations import Hook, Operation, Proceed, Tensors
 from parity_core.pair import ROLES, Pair
@@ -59,6 +59,10 @@ class Divergence:
         units = [units_by_weight(side.layers()) for side in pair.sides]
         self.units = units[self.driven], units[self.fixed]
         self.alignment = self._aligned(Patches())
+
+    def lost(self, side: int) -> list[Node]:
+        """The operations of one side that lead to a difference, past no shared value."""
+        return self.alignment.lost_driven if side == self.driven else self.alignment.lost_fixed
 
     def apply(self, patches: Patches) -> None:
         """Move past a cut. It may replace `alignment`, and the driven side's graph."""

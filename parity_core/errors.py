@@ -9,6 +9,9 @@ from parity_core.source_lines import is_users
 class ModelError(Exception):
     """The user's model raised. Any other exception is a fault of ours, and is not caught."""
 
+    # The last line of the user's own that led to it.
+    line: str | None = None
+
 
 class TooFewValues(ModelError):
     """A norm in training mode got one value. torch refuses it; Keras returns the offset."""
@@ -46,5 +49,9 @@ def model_error(error: BaseException, kind: type[ModelError] = ModelError) -> Mo
     """`error` in one line, with the last line of the user's own that led to it."""
     raise_any_interrupt(error)
     frames = traceback.walk_tb(error.__traceback__)
-    lines = [f" (at {f.f_code.co_filename}:{n})" for f, n in frames if is_users(f.f_code)]
-    return kind(summary_of(error) + "".join(lines[-1:]))
+    lines = [f"{f.f_code.co_filename}:{n}" for f, n in frames if is_users(f.f_code)]
+    if not lines:
+        return kind(summary_of(error))
+    located = kind(f"{summary_of(error)} (at {lines[-1]})")
+    located.line = lines[-1]
+    return located

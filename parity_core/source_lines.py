@@ -7,14 +7,25 @@ import sysconfig
 import textwrap
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path, PurePath
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 _OURS = str(Path(__file__).parent)
 _OUR_CALLERS = tuple(str(Path(_OURS).with_name(n)) for n in ("layerparity", "weight_transfer"))
 _FRAMEWORKS = {"torch", "tensorflow", "keras", "tf_keras", "numpy", "einops", "optree", "wrapt"}
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
 _STANDARD = sysconfig.get_path("stdlib")
+
+
+class Span(NamedTuple):
+    """Where an expression stands in its file, as `ast` counts lines and columns."""
+
+    line: int | None
+    end_line: int | None
+    column: int | None
+    end_column: int | None
 
 
 def is_users(code: CodeType) -> bool:
@@ -43,12 +54,16 @@ def _is_ours(file: str) -> bool:
 
 def current_lines(outermost: CodeType) -> tuple[str, ...]:
     """The user's lines now running, innermost first, as far out as the function `outermost`."""
+    return tuple(map(line_of, users_frames(outermost)))
+
+
+def users_frames(outermost: CodeType) -> list[FrameType]:
     frames: list[FrameType] = []
     for frame in running_frames(is_users, until=outermost):
         if frames and _is_a_library_helper(frames[-1].f_code, frame.f_code):
             frames.pop()
         frames.append(frame)
-    return tuple(map(line_of, frames))
+    return frames
 
 
 def running_frames(
@@ -66,6 +81,17 @@ def running_frames(
 
 def line_of(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def span_of(frame: FrameType) -> Span:
+    """That of the expression which it is evaluating."""
+    return _span_at(frame.f_code, frame.f_lasti)
+
+
+@lru_cache(maxsize=4096)
+def _span_at(code: CodeType, offset: int) -> Span:
+    # There is one position for every two bytes of code.
+    return Span(*next(islice(code.co_positions(), offset // 2, None)))
 
 
 @lru_cache(maxsize=4096)

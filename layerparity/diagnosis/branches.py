@@ -28,6 +28,8 @@ REFERENCE, PORT = 0, 1
 MASKED = -5e3
 # A faint fault is within the tolerance of many things, so a change may leave only this share of it.
 MOST_LEFT = 1 / 4
+# So many operations count as just before a cut. They are enough for a masked softmax.
+LOOKED_BACK = 12
 
 
 def other_side(side: int) -> int:
@@ -62,8 +64,14 @@ class Branch:
         self.wanted = self._in_own_layout(self.other_array)
         layers = divergence.pair.sides[side].layers()
         self._layers = {layer.path: layer for layer in layers if layer.native is not None}
-        # Of an output with padding, the elements that count.
         sink = divergence.alignment.sinks.get(cut.output or "")
+        # Such an output is like the other in any order, so only its very shape is a cure.
+        self._has_only_another_shape = (
+            sink is not None
+            and self.wanted is None
+            and self.region.array.size == self.other_array.size
+        )
+        # Of an output with padding, the elements that count.
         self._real = None if sink is None else sink.real
         if self._real is not None and not is_driven:
             self._real = self._in_own_layout(self._real)
@@ -84,6 +92,9 @@ class Branch:
         """How far a result of the region is from the other side's value."""
         if result is None or not result.size:
             return np.inf
+        if self._has_only_another_shape:
+            is_in_shape = result.shape == self.other_array.shape
+            return misfit(result, self.other_array, self._typical) if is_in_shape else np.inf
         if self.wanted is None:
             is_like = result.size == self.other_array.size and self.is_like_the_other(result)
             return 0.0 if is_like else np.inf
@@ -124,6 +135,12 @@ class Branch:
         if on_activations or self.region.result.is_activation:
             return on_activations
         return nodes
+
+    @cached_property
+    def idle(self) -> list[Node]:
+        """The operations just before the cut that change nothing, and so seem to be missing."""
+        nodes = self.reaching_back(LOOKED_BACK).region.nodes
+        return [node for node in nodes if node.changes_nothing]
 
     @cached_property
     def varying_inputs(self) -> list[Array | None]:

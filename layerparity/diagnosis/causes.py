@@ -23,24 +23,18 @@ class Traits:
     # Whether it is what very small or large inputs are tried for. Values there are too alike to be
     # sure of anything else, so other causes count there only if no fault was found before.
     shows_at_other_scales: bool = False
-    # Whether its fix may suit only the sizes of one case, and so is held to a second.
-    may_follow_sizes: bool = True
     # The argument of a stock layer that it lies in, if that is always the same.
     setting: str | None = None
 
 
 TRAITS: dict[Cause, Traits] = {
     "padding": Traits(Lies.IN_SETTINGS, setting="padding"),
-    "kernel-layout": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
+    "kernel-layout": Traits(Lies.IN_STORED_VALUES),
     "flatten-order": Traits(Lies.IN_THE_CALL),
-    "norm-epsilon": Traits(
-        Lies.IN_SETTINGS, shows_at_other_scales=True, may_follow_sizes=False, setting="epsilon"
-    ),
-    "norm-statistics": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
-    "activation": Traits(
-        Lies.IN_SETTINGS, shows_at_other_scales=True, may_follow_sizes=False, setting="activation"
-    ),
-    "weights": Traits(Lies.IN_STORED_VALUES, may_follow_sizes=False),
+    "norm-epsilon": Traits(Lies.IN_SETTINGS, shows_at_other_scales=True, setting="epsilon"),
+    "norm-statistics": Traits(Lies.IN_STORED_VALUES),
+    "activation": Traits(Lies.IN_SETTINGS, shows_at_other_scales=True, setting="activation"),
+    "weights": Traits(Lies.IN_STORED_VALUES),
     "dropout": Traits(Lies.IN_THE_CALL),
     "length": Traits(Lies.IN_THE_CALL),
     "shape": Traits(Lies.IN_SETTINGS),

@@ -11,6 +11,8 @@ from functools import partial
 from itertools import chain, combinations, islice
 from typing import Any
 
+import numpy as np
+
 from layerparity.diagnosis.branches import REFERENCE, Branch
 from layerparity.diagnosis.fitting import fitted_number
 from layerparity.diagnosis.knobs import Knob, knobs_of
@@ -44,11 +46,16 @@ def find_cure(branch: Branch, likely: Sequence[float]) -> Cure | None:
         return None
     nodes = _nodes_to_try(branch)
     knobs = [knob for node in nodes for knob in knobs_of(node, branch.region.operands(node))]
+    # A number that the other side has too is most likely right, as in `x / scale` for `x * scale`.
+    in_both = [
+        knob for knob in knobs if knob.is_number and np.isclose(knob.value, likely, atol=0).any()
+    ]
     cures = chain(
         _other_choices(branch, knobs),
-        _other_numbers(branch, knobs, likely),
+        _other_numbers(branch, [knob for knob in knobs if knob not in in_both], likely),
         _inverted_masks(branch),
         _other_operations(branch, nodes),
+        _other_numbers(branch, in_both, likely),
         _exchanged_operands(branch),
     )
     return next(cures, None)

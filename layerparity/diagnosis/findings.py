@@ -76,6 +76,8 @@ class Located:
     @property
     def change(self) -> object:
         """What its fix comes to, without the sizes of the operation that it names."""
+        if self.fault.cause == "activation":  # Its cure may be a bound that no value reaches.
+            return self.fault.cause, self.fault.fix
         knobs = [(cure.what, cure.old, cure.new) for cure in self.cures if cure and cure.knob]
         return self.fault.cause, knobs or (self.fault.fix if self.is_fitted else None)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
-from layerparity.diagnosis.causes import TRAITS
+from layerparity.diagnosis.causes import TRAITS, Lies
 from layerparity.diagnosis.findings import Located
 from layerparity.diagnosis.listing import in_words
 from layerparity.diagnosis.values import ValueFaults
@@ -31,7 +31,9 @@ def held_to_a_second_case(search: ValueFaults, failures: Sequence[Outcome]) -> l
     again: dict[str, list[Located]] = {}
     held = []
     for found in search.found:
-        if found.fault.fix and found.case and TRAITS[found.fault.cause].may_follow_sizes:
+        # Stored values are the same in every case.
+        is_stored = TRAITS[found.fault.cause].lies is Lies.IN_STORED_VALUES
+        if found.fault.fix and found.case and not is_stored:
             if found.case.key not in again:
                 again[found.case.key] = _found_again(search, found.case, failures)
             found = _held(

@@ -15,17 +15,17 @@ from dataclasses import dataclass, field, replace
 
 from layerparity.checks.dropout import NoDropout
 from layerparity.diagnosis import precision, weights
-from layerparity.diagnosis.branches import PORT, REFERENCE, other_side
+from layerparity.diagnosis.branches import PORT
 from layerparity.diagnosis.causes import TRAITS
 from layerparity.diagnosis.choosing import Blame, Examined, next_cut
 from layerparity.diagnosis.experiments import Cure
 from layerparity.diagnosis.figures import LayerTree
-from layerparity.diagnosis.findings import Finding, Located
+from layerparity.diagnosis.findings import Located
 from layerparity.diagnosis.lengths import as_a_fault_of_lengths
-from layerparity.diagnosis.listing import name_of
 from layerparity.diagnosis.mix_ups import mix_up
 from layerparity.diagnosis.neighbours import stated_epsilons
 from layerparity.diagnosis.placing import located, located_at
+from layerparity.diagnosis.raising import where_it_raised
 from layerparity.diagnosis.relevance import is_blanked_out, matters_once_patched
 from layerparity.diagnosis.repeats import Known, force, repeats_of
 from layerparity.results import Fault
@@ -33,9 +33,7 @@ from layerparity.search.trials import Outcome, Trials
 from parity_core.divergence import Divergence
 from parity_core.errors import Unsupported
 from parity_core.gaps import Misfit
-from parity_core.graph.shapes import first_odd_shape
 from parity_core.graph.weight_cuts import is_past_a_skipped_layer, weight_cut
-from parity_core.pair import ROLES
 from parity_core.rounding import Upcast
 from parity_core.side import Mode
 from parity_core.vocabulary import groups, op_of
@@ -76,9 +74,9 @@ class ValueFaults:
         self._parted: list[Cure] = []
 
     def afresh(self, outcome: Outcome) -> list[Located]:
-        """The faults of one case, with nothing passed over as known."""
+        """The faults of one case, with none passed over. Known cures are tried first."""
         other = ValueFaults(self.trials, LayerTree(self.trials.pair))
-        other._known = [x for x in self._known if not TRAITS[x.found.fault.cause].may_follow_sizes]
+        other._known = list(self._known)
         other._parted = list(self._parted)
         other.look_at(outcome)
         return other.found
@@ -178,7 +176,7 @@ class ValueFaults:
                     continue
             examined = next_cut(divergence, is_past_a_skip, self._blame)
             if examined is None:
-                walk.faults += _where_it_raised(divergence)
+                walk.faults += where_it_raised(divergence)
                 return
             if not self._parts_neighbours(walk, examined):
                 self._take(walk, examined, is_first=not (count or walk.faults))
@@ -242,25 +240,3 @@ def _is_certain(found: Located, scale: float | None, is_padded: bool) -> bool:
     if scale != 1:
         return TRAITS[found.fault.cause].shows_at_other_scales
     return found.confirmed or is_padded
-
-
-def _where_it_raised(divergence: Divergence) -> list[Located]:
-    for side in (REFERENCE, PORT):
-        graph = divergence.graphs[side]
-        if graph.error and graph.nodes and not divergence.graphs[other_side(side)].error:
-            node = graph.nodes[-1]
-            when = "after" if node.outputs else "in"
-            evidence = (
-                f"the {ROLES[side]} raises {when} {name_of(node)}, where the other side goes on"
-            )
-            lost = (
-                divergence.alignment.lost_driven
-                if side == divergence.driven
-                else divergence.alignment.lost_fixed
-            )
-            if odd := first_odd_shape(lost, divergence.graphs[other_side(side)]):
-                shape = odd.outputs[0].array.shape
-                evidence += f". Its sizes part where {name_of(odd)} gives the shape {shape}"
-            finding = Finding("shape", f"{evidence} ({graph.error})", None, confirmed=False)
-            return [located_at(divergence, side, odd or node, finding)]
-    return []

@@ -101,7 +101,7 @@ class LiveSide(Side):
         if not self._has_run:
             with suppress(ModelError):  # The trace will show how far it gets.
                 self._first_run(arrays)
-        tracer = GraphTracer(self.weights(), self._lines)
+        tracer = GraphTracer(self.weights(), self._forward.__code__)
         try:
             with self._run(mode, is_traced=True):
                 tensors = self._tensors(arrays, mode)
@@ -112,7 +112,7 @@ class LiveSide(Side):
                 }
             tracer.graph.outputs = self.convention.named(found)
         except ModelError as error:
-            tracer.graph.error = str(error)
+            tracer.graph.error, tracer.graph.error_line = str(error), error.line
         return tracer.graph
 
     def gradients(self, arrays: Arrays, cotangent: Cotangent, mode: Mode = PLAIN) -> Gradients:

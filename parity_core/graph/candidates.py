@@ -10,6 +10,7 @@ Each candidate costs a trial, so the list must be short, and yet hold the right 
 4. An offer of other sizes is taken as it is, since a wrong stride or padding is a fault too.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
@@ -162,7 +163,12 @@ def _place(node: Node) -> object:
 
 def _may_stand_for(source: Value, operand: Value) -> bool:
     if any(value.origin is Origin.WEIGHT or value.made_of for value in (source, operand)):
-        return not (source.varies or operand.varies) and source.array.size == operand.array.size
+        if source.varies or operand.varies:
+            # A sum of embeddings no longer follows the input once that of the tokens is left out.
+            return (
+                source.is_computed and operand.is_computed and source.is_signal == operand.is_signal
+            )
+        return source.array.size == operand.array.size
     if source.varies and operand.varies:
         return source.is_signal == operand.is_signal
     return True  # One side may have a constant where the other computes.
@@ -195,19 +201,17 @@ def _nearest_first(
 
 
 def _of_other_sizes(offered: Array, operand: Array) -> Iterator[Array]:
-    """`offered` in each axis order that keeps the batch first, and as many sizes as can be."""
+    """`offered` in each axis order that keeps the batch first, and has the nearest sizes."""
     rank = operand.ndim
     if offered.ndim != rank or not 1 < rank <= MOST_PERMUTED_AXES:
         return
     options = [offered.transpose(0, *rest) for rest in permutations(range(1, rank))]
-    equal_axes = [np.count_nonzero(np.equal(each.shape, operand.shape)) for each in options]
-    most = max(equal_axes)
-    if most < min(FEWEST_EQUAL_AXES, rank - 1):
-        return
-    for option, count in zip(options, equal_axes, strict=True):
+    distances = [math.dist(each.shape, operand.shape) for each in options]
+    for option, distance in zip(options, distances, strict=True):
+        equal_axes = np.count_nonzero(np.equal(option.shape, operand.shape))
+        is_near = distance == min(distances) and equal_axes >= min(FEWEST_EQUAL_AXES, rank - 1)
         # An axis of size 1 on one side only was reduced there, so that is another value.
-        is_reduced = _axes_of_size_one(option) != _axes_of_size_one(operand)
-        if count == most and not is_reduced:
+        if is_near and _axes_of_size_one(option) == _axes_of_size_one(operand):
             yield option
 
 

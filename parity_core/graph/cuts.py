@@ -7,7 +7,7 @@ evidence, never by names:
 1. It takes the earliest lost nodes of both runs, and more of them only if that is not enough.
 2. For each operand of those driven nodes, in run order, it tries every candidate from the fixed
    run. `candidates.py` lists them, and `patching.py` judges each.
-3. If several work at one operand, it takes the one that leaves the fewest nodes lost.
+3. If several work at one node, it takes the one that leaves the fewest nodes lost.
 4. It stops at the first cut that works fully.
 
 If no patch works, the cut is at a failing output, and nothing has confirmed it.
@@ -64,8 +64,8 @@ class _WorkingPatch(NamedTuple):
 def first_cuts(alignment: Alignment, is_skip: bool) -> Iterator[Cut]:
     """Cuts in run order, up to the first that works fully. `is_skip` says that one side is known
     to skip a layer here, so that other weights are no cause."""
-    for same_operand in _candidates_by_operand(alignment, is_skip):
-        working = [each for candidate in same_operand for each in _tried(alignment, candidate)]
+    for same_node in _candidates_by_node(alignment, is_skip):
+        working = [each for candidate in same_node for each in _tried(alignment, candidate)]
         if working:
             best = _best_of(alignment, working)
             yield _cut_at(alignment, best)
@@ -84,7 +84,7 @@ def output_cut(alignment: Alignment) -> Cut | None:
     return None
 
 
-def _candidates_by_operand(alignment: Alignment, is_skip: bool) -> Iterator[Iterable[Candidate]]:
+def _candidates_by_node(alignment: Alignment, is_skip: bool) -> Iterator[Iterable[Candidate]]:
     candidates = Candidates(alignment)
     depths = (*DEPTHS, SKIPPED_DEPTH) if is_skip else DEPTHS
     for depth in depths:
@@ -94,8 +94,8 @@ def _candidates_by_operand(alignment: Alignment, is_skip: bool) -> Iterator[Iter
         found = islice(
             candidates.among(earliest(alignment.lost_driven, depth), offers), MOST_TRIALS
         )
-        for _, same_operand in groupby(found, key=lambda candidate: candidate.edge):
-            yield same_operand
+        for _, same_node in groupby(found, key=lambda candidate: candidate.node):
+            yield same_node
 
 
 def _tried(alignment: Alignment, candidate: Candidate) -> list[_WorkingPatch]:
@@ -135,9 +135,9 @@ def _edges_from(value: Value, user: Node) -> list[Edge]:
 def _best_of(alignment: Alignment, working: list[_WorkingPatch]) -> _WorkingPatch:
     """Values count as shared in any order, so a wrong layout may work for a while too. Only the
     rest of the run can tell."""
-    distinct: dict[tuple[int, bytes], _WorkingPatch] = {}
+    distinct: dict[object, _WorkingPatch] = {}
     for each in sorted(working, key=_preference):
-        distinct.setdefault((len(each.patches.edges), each.candidate.array.tobytes()), each)
+        distinct.setdefault((*each.patches.edges, each.candidate.array.tobytes()), each)
     rivals = list(distinct.values())
     if len(rivals) == 1:
         return rivals[0]
@@ -149,11 +149,11 @@ def _best_of(alignment: Alignment, working: list[_WorkingPatch]) -> _WorkingPatc
     return min(rivals, key=lambda each: alignment.lost_with(each.patches))
 
 
-def _preference(patch: _WorkingPatch) -> tuple[int, int, float]:
-    """What works best, then what comes earliest, then what needs the least transposing."""
+def _preference(patch: _WorkingPatch) -> tuple[int, int, int, float]:
+    """By operand, and then what works best, comes earliest and needs the least transposing."""
     order = patch.candidate.order
     steps_back = np.inf if order is None else int((np.diff(order.ravel()) < 0).sum())
-    return -patch.recovery, _when_computed(patch.candidate.source), steps_back
+    return patch.candidate.slot, -patch.recovery, _when_computed(patch.candidate.source), steps_back
 
 
 def _when_computed(value: Value) -> int:

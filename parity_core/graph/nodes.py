@@ -11,9 +11,12 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from parity_core.arrays import Array, Arrays, is_float
 from parity_core.layers import Weight
 from parity_core.operations import LOOKUPS, Effect, LayerCall, Signature
+from parity_core.source_lines import Span
 
 # (operands, changed arguments, whether in float64) -> results. It raises ModelError.
 Replay = Callable[[Arrays, Mapping[str, Any], bool], list[Array]]
@@ -94,6 +97,8 @@ class Node:
     call: LayerCall | None = None
     # The user's source lines, innermost first, each as "path:number".
     lines: tuple[str, ...] = ()
+    # For each of those, the expression that was running. A recording has none.
+    spans: tuple[Span, ...] = ()
     # None if it cannot run again, as in a recording.
     replay: Replay | None = None
 
@@ -105,6 +110,12 @@ class Node:
         if not has_floats and (self.computes or not any(value.varies for value in self.inputs)):
             return operands  # In arithmetic on lengths or shapes, small integers are the data.
         return [(slot, value) for slot, value in operands if not self._is_setting(value)]
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether it computes, and yet gives one of its operands back."""
+        results = [value.array for value in self.outputs[:1] if self.computes]
+        return any(np.array_equal(x.array, y) for x in self.inputs for y in results)
 
     @property
     def label(self) -> str:
@@ -148,6 +159,8 @@ class Graph:
     returned: list[tuple[LayerCall, list[Value]]] = field(default_factory=list)
     # What the model raised, either in the last node or after it.
     error: str | None = None
+    # The user's line on which it did.
+    error_line: str | None = None
 
     def add(self, name: str, effect: Effect, inputs: Sequence[Value], **details: Any) -> Node:
         node = Node(len(self.nodes), name, effect, list(inputs), **details)
@@ -155,6 +168,12 @@ class Graph:
             value.users.append(node)
         self.nodes.append(node)
         return node
+
+    def unused(self) -> list[Node]:
+        """The nodes that make a signal which nothing takes."""
+        returned = set(self.outputs.values())
+        results = ((node, node.outputs[0]) for node in self.nodes if node.outputs)
+        return [node for node, x in results if x.is_signal and not (x.users or x in returned)]
 
     def values(self) -> list[Value]:
         """In the order in which they appear."""

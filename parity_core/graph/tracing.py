@@ -10,10 +10,11 @@ was never meant for, so a replay must fail quietly, and never crash the process.
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from parity_core.operations import (
     Proceed,
     Tensors,
 )
+from parity_core.source_lines import line_of, span_of, users_frames
 from parity_core.undoing import undone_by
 
 log = logging.getLogger(__name__)
@@ -39,13 +41,13 @@ STDERR = 2
 
 
 class GraphTracer(Hook):
-    """`lines` gives the model's source lines that are running."""
+    """`outermost` is the function that calls the model. The user's lines lie within it."""
 
     is_detailed = True
 
-    def __init__(self, weights: Sequence[Weight], lines: Callable[[], tuple[str, ...]]) -> None:
+    def __init__(self, weights: Sequence[Weight], outermost: CodeType) -> None:
         self.graph = Graph()
-        self._lines = lines
+        self._outermost = outermost
         self._weights = {weight.key: weight for weight in weights}
         # By the id of its tensor.
         self._values: dict[int, Value] = {}
@@ -73,6 +75,7 @@ class GraphTracer(Hook):
             return self._read_variable(operation, proceed)
         convert = operation.converter
         inputs = [self._value_of(tensor, tensor, convert) for tensor in operation.operands]
+        frames = users_frames(self._outermost)
         # The node comes first, so that an operation that raises is in the graph.
         node = self.graph.add(
             operation.name,
@@ -80,7 +83,8 @@ class GraphTracer(Hook):
             inputs,
             signature=cache(operation.signature),
             call=operation.call,
-            lines=self._lines(),
+            lines=tuple(map(line_of, frames)),
+            spans=tuple(map(span_of, frames)),
             replay=partial(_replay, operation, inputs),
         )
         results = proceed(operation)

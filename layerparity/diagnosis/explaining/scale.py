@@ -27,7 +27,7 @@ def other_scale(clues: Clues) -> Finding | None:
             return cured
     remedies = []
     if abs(fit.offset) > NO_OFFSET_WITHIN:
-        remedies.append(f"subtract {fit.offset:.6g}")
+        remedies.append(f"{'subtract' if fit.offset > 0 else 'add'} {abs(fit.offset):.6g}")
     if _scales(fit):
         remedies.append(f"scale by {1 / fit.factor:.6g}")
     if not remedies:  # They differ only in what a mask hides, which a fit leaves out.

@@ -1,7 +1,8 @@
 """How a fault gets its layer and its line: the innermost layer whose own code or settings hold it.
 
 Every traced operation knows the layer call that ran it, and the user's lines that led there. So to
-place a fault is to choose a call and an operation on each side:
+place a fault is to choose a call and an operation on each side. A wrong mask's culprit is the
+operation that makes it (`masks.py`). Then:
 
 1. Each side's place comes from its own branch (`own.py`). It is where the culprit ran, if the
    explanation names one, and otherwise the call around the operations that only this side does.
@@ -10,7 +11,7 @@ place a fault is to choose a call and an operation on each side:
 3. A stock layer that is fed the wrong value is not at fault, so the blame moves up to its caller.
 4. A guess that nothing confirmed names no layer, unless both sides' places are known.
 5. Each call becomes a path and a line (`places.py`). The line may also be one that builds a layer
-   (`building.py`), or one that runs no operation (`silent_lines.py`).
+   (`building.py`), or one that runs no operation (`exact_lines.py`).
 """
 
 import logging
@@ -29,9 +30,10 @@ from layerparity.diagnosis.branches import (
 from layerparity.diagnosis.findings import Finding, Located, setting_of
 from layerparity.diagnosis.listing import listed_calls
 from layerparity.diagnosis.placing.counterpart import counterpart, fed_the_same
+from layerparity.diagnosis.placing.exact_lines import exact_line
+from layerparity.diagnosis.placing.masks import maker_of_a_wrong_mask
 from layerparity.diagnosis.placing.own import own_place, spans_layers
 from layerparity.diagnosis.placing.places import UNKNOWN, Place, line_of, path_of, place_of
-from layerparity.diagnosis.placing.silent_lines import line_of_a_table, line_that_passes_on
 from layerparity.results import Fault
 from layerparity.views.text import short_source
 from parity_core.divergence import Divergence
@@ -45,6 +47,9 @@ _UNALIGNED = "the two runs could not be aligned closely enough to name a layer"
 
 def located(divergence: Divergence, branches: Branches, finding: Finding) -> Located:
     """The fault at a cut."""
+    if maker := maker_of_a_wrong_mask(divergence.alignment, branches, finding.culprits[PORT]):
+        evidence = "the port applies a mask that is not the reference's, and makes it here"
+        finding = Finding("constant", evidence, None, (finding.culprits[REFERENCE], maker))
     places = _places(divergence, branches, finding)
     if finding.cause == "wiring":
         places = [_feeder_of(places[branch.side], branch) for branch in branches]
@@ -57,7 +62,10 @@ def located(divergence: Divergence, branches: Branches, finding: Finding) -> Loc
     fault = replace(
         found.fault, steps=listed_calls(branches.reference), port_steps=listed_calls(branches.port)
     )
-    source, port_source = (_silent_line(divergence, x, places[x.side]) for x in branches)
+    source, port_source = (
+        exact_line(branches[side], places[side], finding, model.layers())
+        for side, model in enumerate(divergence.pair.sides)
+    )
     fault = replace(
         fault, source=source or fault.source, port_source=port_source or fault.port_source
     )
@@ -80,6 +88,7 @@ def located_at(divergence: Divergence, side: int, node: Node, finding: Finding) 
 
 def _places(divergence: Divergence, branches: Branches, finding: Finding) -> list[Place]:
     """Steps 1 and 2."""
+    finding = replace(finding, culprits=_with_like_culprit(branches, finding))
     in_reference, in_port = (
         own_place(branch, branches.opposite(branch), finding.culprits[branch.side])
         for branch in branches
@@ -91,6 +100,16 @@ def _places(divergence: Divergence, branches: Branches, finding: Finding) -> lis
     if _is_blamed_by_chance(in_reference, branches, finding):
         in_reference = counterpart(divergence, branches, REFERENCE, in_port)
     return [in_reference, in_port]
+
+
+def _with_like_culprit(branches: Branches, finding: Finding) -> Sequence[Node | None]:
+    """If a setting of the reference's mean is the cure, and the port has one mean, it is that."""
+    cure = finding.cures[REFERENCE]
+    if finding.culprits[PORT] or not (cure and cure.knob and op_of(cure.node.name)):
+        return finding.culprits
+    nodes = {*branches.port.idle, *branches.port.computing}
+    alike = [node for node in nodes if op_of(node.name) is op_of(cure.node.name)]
+    return (finding.culprits[REFERENCE], alike[0]) if len(alike) == 1 else finding.culprits
 
 
 def _yields_to_the_culprit(own: Place, side: int, branches: Branches, finding: Finding) -> bool:
@@ -135,13 +154,6 @@ def _is_narrow_enough(places: Sequence[Place], branches: Branches, finding: Find
         return False
     is_one_stock_layer = in_reference.call is not None and in_reference.call.is_stock
     return in_port.is_known or (branches.port.is_opaque and is_one_stock_layer)
-
-
-def _silent_line(divergence: Divergence, branch: Branch, place: Place) -> str | None:
-    if not place.is_known:
-        return None
-    layers = divergence.pair.sides[branch.side].layers()
-    return line_of_a_table(branch, layers) or line_that_passes_on(branch, place)
 
 
 def _stretch(branches: Branches) -> str:

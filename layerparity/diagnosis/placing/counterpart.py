@@ -8,7 +8,7 @@ one on whose line the missing step belongs.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from layerparity.diagnosis.branches import Branch, Branches, other_side, stock_call
 from layerparity.diagnosis.placing.places import (
@@ -23,6 +23,7 @@ from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Graph, Node, Value
 from parity_core.layers import Kind
 from parity_core.operations import LayerCall
+from parity_core.vocabulary import op_of
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ def counterpart(
     if same_kind := _stock_layer_of_the_same_kind(branch, other, known):
         return same_kind
     call = _call_around_the_cut(branch, model.own_name)
+    if call and call.is_stock and known and not (known.call and known.call.is_stock):
+        call = call if branch.computing else call.parent  # A step is missing before or after it.
     if known and (target := _layer_to_match(branch, known)):
         # A mask or a length may be made far back, anywhere in the run.
         is_far_back = known.node is not None and not known.node.outputs[0].is_signal
@@ -57,7 +60,7 @@ def counterpart(
             nearby += _operations_on_masks(graph, best)
     # What is missing belongs on the line that makes the value, unless the other side has it on
     # the line that takes the value.
-    if _is_on_the_line_of_its_user(known, other):
+    if _is_on_the_line_of_its_user(known, other) and _have_one_user(branches):
         nearby.reverse()
     return Place(call, _operation_within(call, branch, nearby))
 
@@ -135,14 +138,20 @@ def _best_match(
     if is_wholly_lacking and target.parent:
         target = target.parent
         wanted = _computed_within(target, other_graph, labels)
-    overlaps = {}
-    for call in _candidates(branch, graph, target, is_far_back):
-        own = _computed_within(call, graph, labels)
-        overlaps[call] = len(own & wanted) / max(len(own | wanted), 1)
+    overlaps = {
+        call: _overlap(_computed_within(call, graph, labels), wanted)
+        for call in _candidates(branch, graph, target, is_far_back)
+    }
     if not overlaps:
         return None, 0.0
-    # Of two that have as much in common, the inner one says more.
-    best = max(overlaps, key=lambda call: (overlaps[call], len(call.lineage())))
+    moved = _made_within(target, other_graph, labels)
+
+    def likeness(call: LayerCall) -> tuple[float, float, int]:
+        """Of two that compute as much alike, moves decide, and then the inner one says more."""
+        with_moves = _overlap(_made_within(call, graph, labels), moved)
+        return overlaps[call], with_moves, len(call.lineage())
+
+    best = max(overlaps, key=likeness)
     log.info(
         "The %s's layer that is most like %r is %r, with %.0f%% of their values in common",
         branch.role,
@@ -158,6 +167,8 @@ def _candidates(
 ) -> list[LayerCall]:
     """A stock layer can stand only for another, since the user's code is not in it."""
     nodes = [*_at_the_cut(branch), *_leading_to_the_cut(branch)]
+    if not branch.computing:  # The layer that lacks a step may have no other trace at the cut.
+        nodes += graph.unused()
     around = (call for node in nodes for call in calls_around(node))
     calls = [call for call in around if target.is_stock or not call.is_stock]
     if is_far_back:
@@ -173,9 +184,20 @@ def _labels(divergence: Divergence) -> Labels:
     return labels
 
 
+def _overlap(one: set[int], other: set[int]) -> float:
+    return len(one & other) / max(len(one | other), 1)
+
+
 def _computed_within(call: LayerCall, graph: Graph, labels: Labels) -> set[int]:
-    """The labels of what it computes. Masks are left out, since many layers have the same."""
-    nodes = (node for node in graph.nodes if node.computes and call in calls_around(node))
+    return _labels_of((x for x in graph.nodes if x.computes and call in calls_around(x)), labels)
+
+
+def _made_within(call: LayerCall, graph: Graph, labels: Labels) -> set[int]:
+    return _labels_of((node for node in graph.nodes if call in calls_around(node)), labels)
+
+
+def _labels_of(nodes: Iterable[Node], labels: Labels) -> set[int]:
+    """Masks are left out, since many layers have the same."""
     values = (value for node in nodes for value in node.outputs)
     return {labels[value] for value in values if value in labels and value.is_signal}
 
@@ -190,6 +212,12 @@ def _is_on_the_line_of_its_user(known: Place | None, other: Branch) -> bool:
     if not (known and known.node and user):
         return False
     return Place(known.call, user).line == known.line
+
+
+def _have_one_user(branches: Branches) -> bool:
+    """Whether the same kind of operation takes the value on both sides."""
+    users = [branch.region.user for branch in branches]
+    return len({user and (bool(stock_call(user)) or op_of(user.name)) for user in users}) == 1
 
 
 def _operation_within(call: LayerCall | None, branch: Branch, nearby: Sequence[Node]) -> Node:

@@ -28,7 +28,7 @@ def own_place(branch: Branch, other: Branch, culprit: Node | None) -> Place | No
     if nodes := _own_operations(branch, other):
         return _place_around(nodes, other)
     region = branch.region
-    if region.result.made_of and region.user:  # A weight belongs to the layer that uses it.
+    if region.result.is_bare_weight and region.user:  # A weight belongs to the layer that uses it.
         return place_of(region.user)
     return None
 

@@ -10,10 +10,14 @@ from dataclasses import dataclass
 
 from layerparity.diagnosis.causes import TRAITS, Lies
 from layerparity.diagnosis.placing.building import line_that_builds
+from layerparity.diagnosis.placing.wrong_value import line_of_the_arguments
 from layerparity.results import Cause
 from parity_core.graph.nodes import Node
 from parity_core.operations import LayerCall
 from parity_core.side import Side
+
+# These lie in which function is called. Any other cause lies in what it is given.
+_IN_THE_FUNCTION: tuple[Cause, ...] = ("operation", "activation")
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,9 @@ def line_of(place: Place, model: Side, cause: Cause, setting: str | None = None)
     """`setting` is the argument at fault, by the name that `argument_of` gives."""
     call, layers = place.call, model.layers()
     if not (place.is_known and call and call.is_stock):
+        runs_on_its_line = place.line and place.node and place.node.lines[:1] == (place.line,)
+        if place.node and runs_on_its_line and cause not in _IN_THE_FUNCTION:
+            return line_of_the_arguments(place.node) or place.line
         return place.line
     layer = next((each for each in layers if each.native is call.layer), None)
     if layer is None or (place.line and TRAITS[cause].lies is not Lies.IN_SETTINGS):

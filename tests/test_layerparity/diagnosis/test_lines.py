@@ -131,7 +131,7 @@ class Twice(nn.Module):
     ("slip", "words", "line"),
     [
         ("layer", "never 'second'", "b = "),
-        ("outputs", "output[0] is the reference's output[1]", None),
+        ("outputs", "output[0] is the reference's output[1]", "return (b, a)"),
         ("table", "table differ", "torch.tensor(["),
     ],
 )
@@ -140,7 +140,7 @@ def test_slips_that_would_pass_for_others(slip, words, line):
     port.load_state_dict(reference.state_dict())
     report = check(reference, port, X, examples=0)
     assert len(report.faults) == 1 and words in report.evidence, str(report)
-    assert line is None or port_lines(report)[0].startswith(line)
+    assert port_lines(report)[0].startswith(line)
 
 
 def test_a_wrong_transposition_before_a_dense_layer_is_found_behind_it():

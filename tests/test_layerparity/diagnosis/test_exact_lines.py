@@ -1,0 +1,80 @@
+"""Slips whose line is not that of the operation at which the two sides part."""
+
+import runpy
+
+import pytest
+import torch
+from corpus.weights import randomized
+
+from layerparity import Input, check
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+SOURCE = """\
+import torch
+from torch import nn
+
+
+def shifted(x, amount):
+    return x + amount
+
+
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Linear(4, 4)
+
+    def forward(self, x):
+        gate = self.dense(x).sigmoid()
+        return x * gate
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = 4**-0.5
+        self.query, self.value, self.out = (nn.Linear(4, 4) for _ in range(3))
+        self.gate = Gate()
+
+    def forward(self, x):
+        steps = torch.arange(x.shape[1])
+        is_later = steps[None] > steps[:, None]
+        mask = is_later.float()
+        query = shifted(self.query(x), 0.75)
+        value = self.value(x)
+        scores = query @ x.mT * self.scale
+        weights = (scores - 1e4 * mask).softmax(-1)
+        mixed = weights @ value
+        mixed = torch.nn.functional.leaky_relu(
+            mixed,
+            0.125,
+        )
+        y = self.out(self.gate(mixed))
+        y = y.tanh()
+        if x.shape[1] == 1:
+            y = y.permute(0, 1, 2)
+        return y
+"""
+SLIPS = {
+    "a constant in the constructor": ("4**-0.5", "4**-1.0"),
+    "a right constant that is used wrongly": ("* self.scale", "/ self.scale"),
+    "an argument of a helper": ("0.75", "1.5"),
+    "an argument on its own line": ("0.125,", "0.25,"),
+    "an operand that is never used": ("weights @ value", "value"),
+    "the last step of a layer": ("x * gate", "x"),
+    "a step that only hands on": ("y.tanh()", "y"),
+    "a mask that hides nothing": ("steps[None] > steps", "steps[None] * 0 > steps"),
+    "a call that raises before any operation": ("permute(0, 1, 2)", "permuted(0, 1, 2)"),
+}
+
+
+@pytest.mark.parametrize(("right", "wrong"), SLIPS.values(), ids=SLIPS)
+def test_the_changed_line_is_named(right, wrong, tmp_path):
+    files = tmp_path / "reference.py", tmp_path / "port.py"
+    files[0].write_text(SOURCE)
+    files[1].write_text(SOURCE.replace(right, wrong))
+    torch.manual_seed(0)
+    reference, port = (runpy.run_path(str(file))["Model"]() for file in files)
+    port.load_state_dict(randomized(reference).state_dict())
+    report = check(reference, port, Input(batch=(1, 3), time=(1, 12), features=4), examples=0)
+    changed = SOURCE[: SOURCE.index(right)].count("\n") + 1
+    assert [fault.port_source for fault in report.faults] == [f"{files[1]}:{changed}"], str(report)
