@@ -32,7 +32,7 @@ from upstream.zoo import MORE, ZOO
 SLIPS_OF_EACH = 20
 # An original in TensorFlow has the prefix. Once the diagnosis is tuned on one of these, replace it.
 IN_TENSORFLOW = "tf-"
-MODELS = ["mistral", "deberta", "cvt", "tf-t5", "tf-mobilebert", "tf-resnet"]
+MODELS = ["whisper", "tf-marian", "wav2vec2", "tf-convbert", "roberta_prelayernorm", "tf-clip_text"]
 
 
 def slips_in(source):

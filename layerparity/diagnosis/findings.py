@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from layerparity.diagnosis.branches import reference_first
+from layerparity.diagnosis.branches import PORT, reference_first
 from layerparity.diagnosis.causes import TRAITS, Lies
 from layerparity.diagnosis.experiments import Cure
 from layerparity.results import Cause, Fault
@@ -57,6 +57,11 @@ class Located:
         return fault.layer, fault.port_layer, fault.source, fault.port_source
 
     @property
+    def is_in_a_stock_layer(self) -> bool:
+        call = self.places[PORT].call if self.places else None
+        return call is not None and call.is_stock
+
+    @property
     def setting(self) -> str | None:
         return setting_of(self.fault.cause, self.cures)
 
@@ -91,7 +96,7 @@ def setting_of(cause: Cause, cures: Sequence[Cure | None]) -> str | None:
 def merged(found: Iterable[Located]) -> list[Fault]:
     """In run order."""
     in_run_order = sorted(_one_for_each_place(found), key=lambda each: each.position)
-    return _one_for_each_line(each.fault for each in in_run_order)
+    return _one_for_each_line(in_run_order)
 
 
 def _one_for_each_place(found: Iterable[Located]) -> Iterable[Located]:
@@ -104,13 +109,16 @@ def _one_for_each_place(found: Iterable[Located]) -> Iterable[Located]:
     return by_place.values()
 
 
-def _one_for_each_line(faults: Iterable[Fault]) -> list[Fault]:
+def _one_for_each_line(found: Iterable[Located]) -> list[Fault]:
     by_line: dict[object, Fault] = {}
-    for index, fault in enumerate(faults):
+    for index, each in enumerate(found):
+        fault = each.fault
         # With no line, as in a file or a library's model, one fix is taken for one slip.
         known_by = fault.port_source or fault.fix
         is_in_code = known_by and TRAITS[fault.cause].lies is not Lies.IN_STORED_VALUES
-        line = (known_by, fault.cause) if is_in_code else index
+        # One line builds a stock layer with all of its settings, but any other holds one slip.
+        cause = fault.cause if each.is_in_a_stock_layer or not fault.port_source else None
+        line = (known_by, cause) if is_in_code else index
         first = by_line.setdefault(line, fault)
         if fault.layer is not None and fault.layer not in (first.layer, *first.also_in):
             by_line[line] = replace(first, also_in=[*first.also_in, fault.layer])

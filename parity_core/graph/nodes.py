@@ -23,6 +23,8 @@ Replay = Callable[[Arrays, Mapping[str, Any], bool], list[Array]]
 
 # The largest setting that is passed as a tensor is a table of pads: two for each of five axes.
 LARGEST_SETTING, MOST_AXES_OF_A_SETTING = 10, 2
+# Some libraries add 1e-9 before a softmax, which changes nothing that matters.
+NO_CHANGE_WITHIN = 1e-8
 
 
 class Origin(Enum):
@@ -114,8 +116,11 @@ class Node:
     @property
     def changes_nothing(self) -> bool:
         """Whether it computes, and yet gives one of its operands back."""
-        results = [value.array for value in self.outputs[:1] if self.computes]
-        return any(np.array_equal(x.array, y) for x in self.inputs for y in results)
+        if not (self.computes and self.outputs):
+            return False
+        result = self.outputs[0].array
+        alike = (value.array for value in self.inputs if value.array.shape == result.shape)
+        return any(np.allclose(each, result, rtol=0, atol=NO_CHANGE_WITHIN) for each in alike)
 
     @property
     def label(self) -> str:

@@ -201,9 +201,8 @@ def _reverse_of_a_change_to_the_reference(reference: Branch, cure: Cure) -> str:
         if cure.knob.is_axis and (axis := _axis_in_the_port(reference, cure.old)) is not None:
             setting += f" (its own axis {axis})"
         return f"make the port use {setting}, as in the reference's {operation}"
-    if cure.new == LEFT_OUT:
-        return f"apply the reference's {operation} in the port too"
-    return f"apply the reference's {operation} in the port too, in place of {cure.new}"
+    # Another operation may well give the port's values by chance, so it is not named.
+    return f"apply the reference's {operation} in the port too"
 
 
 def _axis_in_the_port(reference: Branch, axis: Any) -> int | None:

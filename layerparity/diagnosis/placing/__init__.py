@@ -1,14 +1,14 @@
 """How a fault gets its layer and its line: the innermost layer whose own code or settings hold it.
 
 Every traced operation knows the layer call that ran it, and the user's lines that led there. So to
-place a fault is to choose a call and an operation on each side. A wrong mask's culprit is the
-operation that makes it (`masks.py`). Then:
+place a fault is to choose a call and an operation on each side. A wrong mask, table or index has
+its culprit where it is made (`tables.py`). Then:
 
 1. Each side's place comes from its own branch (`own.py`). It is where the culprit ran, if the
    explanation names one, and otherwise the call around the operations that only this side does.
 2. A side may have no place of its own, as when it lacks a step. It then gets the counterpart of
    the other side's layer: the call that has the most values in common with it (`counterpart.py`).
-3. A stock layer that is fed the wrong value is not at fault, so the blame moves up to its caller.
+3. A layer that is fed the wrong value is not at fault, so the blame moves up to its caller.
 4. A guess that nothing confirmed names no layer, unless both sides' places are known.
 5. Each call becomes a path and a line (`places.py`). The line may also be one that builds a layer
    (`building.py`), or one that runs no operation (`exact_lines.py`).
@@ -31,9 +31,16 @@ from layerparity.diagnosis.findings import Finding, Located, setting_of
 from layerparity.diagnosis.listing import listed_calls
 from layerparity.diagnosis.placing.counterpart import counterpart, fed_the_same
 from layerparity.diagnosis.placing.exact_lines import exact_line
-from layerparity.diagnosis.placing.masks import maker_of_a_wrong_mask
 from layerparity.diagnosis.placing.own import own_place, spans_layers
-from layerparity.diagnosis.placing.places import UNKNOWN, Place, line_of, path_of, place_of
+from layerparity.diagnosis.placing.places import (
+    UNKNOWN,
+    Place,
+    calls_around,
+    line_of,
+    path_of,
+    place_of,
+)
+from layerparity.diagnosis.placing.tables import maker_of_a_wrong_mask, maker_of_a_wrong_table
 from layerparity.results import Fault
 from layerparity.views.text import short_source
 from parity_core.divergence import Divergence
@@ -47,7 +54,9 @@ _UNALIGNED = "the two runs could not be aligned closely enough to name a layer"
 
 def located(divergence: Divergence, branches: Branches, finding: Finding) -> Located:
     """The fault at a cut."""
-    if maker := maker_of_a_wrong_mask(divergence.alignment, branches, finding.culprits[PORT]):
+    if maker := maker_of_a_wrong_table(divergence.alignment, branches, finding):
+        finding = replace(finding, culprits=(finding.culprits[REFERENCE], maker))
+    elif maker := maker_of_a_wrong_mask(divergence.alignment, branches, finding):
         evidence = "the port applies a mask that is not the reference's, and makes it here"
         finding = Finding("constant", evidence, None, (finding.culprits[REFERENCE], maker))
     places = _places(divergence, branches, finding)
@@ -135,13 +144,18 @@ def _is_blamed_by_chance(in_reference: Place, branches: Branches, finding: Findi
 
 
 def _feeder_of(place: Place, branch: Branch) -> Place:
-    """Step 3. A value that the stock layer made for itself is its own affair."""
-    if not (place.call and place.call.is_stock):
+    """Step 3. A value that the layer made for itself is its own affair. A layer of the user's is
+    surely fed wrongly only if it takes one value, and its very first operation gets another."""
+    call, maker = place.call, branch.region.entering()[0].node
+    if call is None or (maker and call in calls_around(maker)):
         return place
-    maker = branch.region.entering()[0].node
-    if maker and maker.call is place.call:
-        return place
-    return Place(place.call.parent, place.node)
+    inside = {node for node in branch.graph.nodes if call in calls_around(node)}
+    given = {x for node in inside for x in node.inputs if x.is_activation and x.node not in inside}
+    if call.is_stock or (
+        call.parent and len(given) == 1 and place.node is min(inside, key=lambda x: x.index)
+    ):
+        return Place(call.parent, place.node)
+    return place
 
 
 def _is_narrow_enough(places: Sequence[Place], branches: Branches, finding: Finding) -> bool:

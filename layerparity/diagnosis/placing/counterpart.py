@@ -47,6 +47,8 @@ def counterpart(
         return Place(None, None, is_known=is_a_plain_function)
     if same_kind := _stock_layer_of_the_same_kind(branch, other, known):
         return same_kind
+    if empty := _layer_that_does_nothing(branch):
+        return Place(empty, None)
     call = _call_around_the_cut(branch, model.own_name)
     if call and call.is_stock and known and not (known.call and known.call.is_stock):
         call = call if branch.computing else call.parent  # A step is missing before or after it.
@@ -107,6 +109,20 @@ def _stock_layer_of_the_same_kind(
         if (layer := branch.layer(node.call)) and layer.kind is at_fault.kind
     }
     return next(iter(alike.values())) if len(alike) == 1 else None
+
+
+def _layer_that_does_nothing(branch: Branch) -> LayerCall | None:
+    """One of the user's own that returns the value at the cut, and has run no operation."""
+    if branch.computing:
+        return None
+    graph, value = branch.graph, branch.region.result.before_moves()
+    returning = (
+        call for call, results in graph.returned if [x.before_moves() for x in results] == [value]
+    )
+    for call in (each for each in returning if not each.is_stock):
+        if not any(call in calls_around(node) for node in graph.nodes):
+            return call
+    return None
 
 
 def _call_around_the_cut(branch: Branch, model_name: str) -> LayerCall | None:

@@ -34,6 +34,8 @@ def line_of_the_missing_step(branch: Branch, call: LayerCall) -> str | None:
     numbers = _line_numbers(branch, call, source.file, function)
     region = branch.region
     maker = next(iter(region.entering()), region.result).node
+    while maker and maker.changes_nothing:
+        maker = maker.data[0][1].before_moves().node
     made = numbers.get(maker) if maker else None
     taken = numbers.get(region.user) if region.user else None
     unused = [numbers[node] for node in branch.graph.unused() if node in numbers]

@@ -71,6 +71,9 @@ def _origins(
                 yield from _origins(assignment.value, source, callers, layer)
             elif assignment is None:
                 yield from _origins_in_the_caller(expression, source, callers, layer)
+        case ast.BoolOp(values=values):  # As in `scale or default`.
+            for value in values:
+                yield from _origins(value, source, callers, layer)
         case _:
             yield source.line(expression), _constant(expression)
 

@@ -28,19 +28,25 @@ class Gate(nn.Module):
         return x * gate
 
 
+class Bend(nn.Module):
+    def forward(self, x):
+        return x.sin()
+
+
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.scale = 4**-0.5
         self.query, self.value, self.out = (nn.Linear(4, 4) for _ in range(3))
-        self.gate = Gate()
+        self.gate, self.bend = Gate(), Bend()
 
     def forward(self, x):
         steps = torch.arange(x.shape[1])
         is_later = steps[None] > steps[:, None]
         mask = is_later.float()
         query = shifted(self.query(x), 0.75)
-        value = self.value(x)
+        waves = steps[:, None].float().cos()
+        value = self.value(x) * waves
         scores = query @ x.mT * self.scale
         weights = (scores - 1e4 * mask).softmax(-1)
         mixed = weights @ value
@@ -48,7 +54,7 @@ class Model(nn.Module):
             mixed,
             0.125,
         )
-        y = self.out(self.gate(mixed))
+        y = self.out(self.bend(self.gate(mixed)))
         y = y.tanh()
         if x.shape[1] == 1:
             y = y.permute(0, 1, 2)
@@ -62,6 +68,8 @@ SLIPS = {
     "an operand that is never used": ("weights @ value", "value"),
     "the last step of a layer": ("x * gate", "x"),
     "a step that only hands on": ("y.tanh()", "y"),
+    "a layer that does nothing": ("return x.sin()", "return x"),
+    "a table": (".float().cos()", ".float()"),
     "a mask that hides nothing": ("steps[None] > steps", "steps[None] * 0 > steps"),
     "a call that raises before any operation": ("permute(0, 1, 2)", "permuted(0, 1, 2)"),
 }
