@@ -32,7 +32,7 @@ from upstream.zoo import MORE, ZOO
 SLIPS_OF_EACH = 20
 # An original in TensorFlow has the prefix. Once the diagnosis is tuned on one of these, replace it.
 IN_TENSORFLOW = "tf-"
-MODELS = ["whisper", "tf-marian", "wav2vec2", "tf-convbert", "roberta_prelayernorm", "tf-clip_text"]
+MODELS = ["efficientformer", "tf-mpnet", "speech2text", "tf-xlnet", "swin", "tf-pegasus"]
 
 
 def slips_in(source):

@@ -16,6 +16,7 @@ from layerparity.diagnosis.findings import Located
 from layerparity.diagnosis.knobs import knobs_of
 from layerparity.diagnosis.operators import other_operators
 from layerparity.diagnosis.placing.places import UNKNOWN, Place, calls_around, line_of, path_of
+from layerparity.results import Fault
 from parity_core.arrays import Array, Arrays
 from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Node, Replay
@@ -40,11 +41,23 @@ def repeats_of(known: Sequence[Known], divergence: Divergence) -> list[Located]:
                 mends = _mends_for(each.cure, node, divergence)
                 offers.setdefault(node, {}).update(dict.fromkeys(mends, each))
     taken = alignment.mend(offers) if offers else {}
-    return [
+    repeats = (
         _at(divergence, offers[node][node.replay].found, node, match.node)
         for node, match in taken.items()
         if node.replay and match.node
+    )
+    return [each for each in repeats if not _states_one_epsilon(divergence, each.fault)]
+
+
+def _states_one_epsilon(divergence: Divergence, fault: Fault) -> bool:
+    """A wrong epsilon may be so faint that its cure seems to help in a layer that is right."""
+    if fault.cause != "norm-epsilon":
+        return False
+    stated = [
+        next((x.settings.get("epsilon") for x in side.layers() if x.path == path), None)
+        for side, path in zip(divergence.pair.sides, (fault.layer, fault.port_layer), strict=True)
     ]
+    return stated[0] is not None and stated[0] == stated[1]
 
 
 def force(cure: Cure, divergence: Divergence) -> bool:

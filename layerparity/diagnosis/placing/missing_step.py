@@ -40,16 +40,21 @@ def line_of_the_missing_step(branch: Branch, call: LayerCall) -> str | None:
     taken = numbers.get(region.user) if region.user else None
     unused = [numbers[node] for node in branch.graph.unused() if node in numbers]
     ready = max((n for n in unused if (made or 0) < n < (taken or math.inf)), default=None)
-    computing = {number for node, number in numbers.items() if node.computes}
-    for statement, name in _reads_of_the_value(function, made, computing):
-        if taken is not None and statement.lineno > taken:
-            break
-        runs_nothing = not any(n in lines_of(statement) for n in numbers.values())
-        if ready is None and runs_nothing and _hands_on(statement, name):
-            return source.line(name)
-        if ready and statement.lineno > ready:
-            return source.line(name)
-    return None
+    computing = {number for node, number in numbers.items() if _changes_a_signal(node)}
+    reads = [
+        (statement, name)
+        for statement, name in _reads_of_the_value(function, made, computing)
+        if (ready or 0) < statement.lineno <= (taken or math.inf)
+    ]
+    names = [name for _, name in reads]
+    handing_on = [name for statement, name in reads if _hands_on(statement, name, names)]
+    if handing_on:
+        return source.line(handing_on[0])
+    return source.line(reads[0][1]) if ready and reads else None
+
+
+def _changes_a_signal(node: Node) -> bool:
+    return node.computes and any(x.is_signal for x in node.outputs) and not node.changes_nothing
 
 
 def _line_numbers(
@@ -78,9 +83,15 @@ def _reads_of_the_value(
         read = [name for name in names_read(statement) if name.id in names]
         if read:
             yield statement, read[0]
-        if not read or computing.intersection(lines_of(statement)):
+        if read and computing.isdisjoint(lines_of(statement)):
+            names |= names_assigned(statement)
+        else:
             names -= names_assigned(statement)
 
 
-def _hands_on(statement: ast.stmt, name: ast.Name) -> bool:
-    return isinstance(statement, ast.Assign | ast.Return) and statement.value is name
+def _hands_on(statement: ast.stmt, name: ast.Name, following: list[ast.Name]) -> bool:
+    """`residual = x` does not count. It only keeps the value for later, and `x` goes on."""
+    if not (isinstance(statement, ast.Assign | ast.Return) and statement.value is name):
+        return False
+    after = next((each for each in following if each.lineno > name.lineno), None)
+    return after is None or after.id in names_assigned(statement)

@@ -20,7 +20,7 @@ def maker_of_a_wrong_table(
 ) -> Node | None:
     """For where the reference's culprit makes a table, and the port has none of its own."""
     wanted = finding.culprits[REFERENCE]
-    if finding.culprits[PORT] or wanted is None or wanted.outputs[0].is_activation:
+    if finding.culprits[PORT] or wanted is None or not _is_a_table(wanted.outputs[0]):
         return None
     port = branches.port
     if port.is_shared and not port.region.result.is_activation and not port.computing:
@@ -55,7 +55,11 @@ def _tables(branch: Branch) -> list[Value]:
     users = (*branch.idle, *branch.computing[:1])
     applying = (x for x in users if x.name not in LOOKUPS and x.outputs[0].is_activation)
     operands = (value for node in applying for _, value in node.data)
-    return [x for x in operands if x.array.size > 1 and not (x.is_activation or x.is_bare_weight)]
+    return list(filter(_is_a_table, operands))
+
+
+def _is_a_table(value: Value) -> bool:
+    return value.array.size > 1 and not (value.is_activation or value.is_bare_weight)
 
 
 def _is_a_mask(value: Value) -> bool:

@@ -56,6 +56,10 @@ class Model(nn.Module):
         )
         y = self.out(self.bend(self.gate(mixed)))
         y = y.tanh()
+        residual = y
+        y = self.query(y)
+        y = residual + y
+        y = y.cos()
         if x.shape[1] == 1:
             y = y.permute(0, 1, 2)
         return y
@@ -68,6 +72,7 @@ SLIPS = {
     "an operand that is never used": ("weights @ value", "value"),
     "the last step of a layer": ("x * gate", "x"),
     "a step that only hands on": ("y.tanh()", "y"),
+    "a lost branch": ("residual + y", "residual"),
     "a layer that does nothing": ("return x.sin()", "return x"),
     "a table": (".float().cos()", ".float()"),
     "a mask that hides nothing": ("steps[None] > steps", "steps[None] * 0 > steps"),
