@@ -214,7 +214,11 @@ def oldest(session: nox.Session) -> None:
     extras = project["optional-dependencies"]
     declared = [*project["dependencies"], *extras["hub"], *extras["onnx"]]
     session.install("-e", ".[test]", *(each.replace(">=", "==") for each in declared))
-    session.run(*PYTEST, *session.posargs)
+    of_transformers = "tests/test_layerparity/test_hub_models.py"
+    session.run(*PYTEST, f"--ignore={of_transformers}", *session.posargs)
+    # It comes last, since it brings a newer hub client than the lowest.
+    session.install(*(each.replace(">=", "==") for each in extras["transformers"]))
+    session.run("pytest", of_transformers)
 
 
 @session_in_shared

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from layerparity.strategies import cases
     from layerparity.translation.guarding import assert_translation
     from layerparity.translation.ir.program import TranslationError
+    from layerparity.translation.refreshing import refresh
     from layerparity.translation.translating import translate
     from layerparity.twins.building import load
     from layerparity.twins.run import check_twins
@@ -33,6 +34,7 @@ __all__ = [
     "compare",
     "load",
     "record",
+    "refresh",
     "translate",
 ]
 _HOMES = {
@@ -43,6 +45,7 @@ _HOMES = {
     "TranslationError": "layerparity.translation.ir.program",
     "assert_translation": "layerparity.translation.guarding",
     "translate": "layerparity.translation.translating",
+    "refresh": "layerparity.translation.refreshing",
     "cases": "layerparity.strategies",
     "check_twins": "layerparity.twins.run",
     "load": "layerparity.twins.building",

@@ -6,24 +6,26 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from layerparity.recording.reading import RecordedSpace, is_recording, opened
+from layerparity.budget import Budget
+from layerparity.opening import Opened, opened, opened_side
+from layerparity.own_inputs.samples import files_among
+from layerparity.recording import reading
+from layerparity.recording.reading import RecordedSpace, is_recording
 from layerparity.report import Report
 from layerparity.results import CaseResult
 from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for
 from layerparity.search.tokens import token_cases
 from layerparity.search.trials import Options, Outcome, Trials
 from layerparity.verdicts import report_on
+from layerparity.views import github
 from layerparity.views.progress import case_progress
-from parity_core.backends import side_for
 from parity_core.backends.generators import generators_kept
 from parity_core.pair import Pair
 from parity_core.side import Side
 from parity_core.space import Case, Space
-from parity_core.streams import Stream
-from parity_core.undoing import exclusive, undone_by
+from parity_core.undoing import exclusive
 
 # Enough to see which sizes fail. The search ends there.
 MOST_FAILURES = 6
@@ -34,9 +36,11 @@ def check(
     reference: Any,
     port: Any,
     *inputs: Any,
-    samples: Sequence[Any] = (),
+    samples: Any = (),
     examples: int = DEFAULT_EXAMPLES,
     seed: int = 0,
+    seconds: float = 0,
+    more_cases: int = 0,
     tolerance: float | None = None,
     gradients: bool = False,
     training: bool = False,
@@ -46,10 +50,12 @@ def check(
 ) -> Report:
     """Search `inputs` for a case where the two differ, and say where and why they do.
 
-    A side is a module, a layer, a function, an exported model or its path, a `Stream`, or a
-    recording's path. Each input is an `Input`, a `Lengths`, a fixed array, or a list, tuple or dict
-    of them. `samples` adds cases of your own, each an array or a tuple with an item for each input.
-    `examples` is the number of random cases after the planned ones.
+    A side is a module, a layer, a function, an exported model or its path, a hub name, a `Stream`,
+    or a recording's path. Each input is an `Input`, a `Lengths`, a fixed array, or a list, tuple or
+    dict of them. With none, they are taken from the models. `samples` adds cases of your own, each
+    an array or a tuple with an item for each input, or is the path of an .npz file.
+    `examples` is the number of random cases after the planned ones. Further sizes and cases are
+    then tried until `seconds` have passed, or `more_cases` of them, which repeats such a run.
     `tolerance` replaces the noise rule by an absolute bound. `output_axes` transposes the port's
     outputs of that rank into the reference's order. With `exact_inputs`, the models get no values
     but those of the cases. `signature` names the one to check of a SavedModel or a LiteRT file.
@@ -64,22 +70,23 @@ def check(
     >>> report.verdict, report.shape
     ('different', {'batch': 1, 'time': 33})
     """
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise ValueError(f"tolerance must be a finite number of at least 0, got {tolerance}")
-    if output_axes and sorted(output_axes) != list(range(len(output_axes))):
-        raise ValueError(f"output_axes must list each axis once, from 0; got {output_axes}")
+    _require_sound(tolerance, output_axes, seconds, more_cases)
     with ExitStack() as undo:
         undo.enter_context(generators_kept())
-        sides, space = _opened(undo, (reference, port), inputs, samples, training, signature)
+        given = _opened(undo, (reference, port), inputs, samples, training, signature)
+        sides, space, budget = given.sides, given.space, Budget(seconds, more_cases)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         space.dtype = min((side.dtype for side in sides), key=lambda dtype: dtype.itemsize)
-        plan = partial(_planned, space, samples, examples, seed)
+        plan = partial(_planned, space, given.samples, examples, seed)
         space.introduce(sides, plan()[0])
         pair = Pair(sides[0], sides[1], tolerance, exact_inputs)
         trials = Trials(pair, space, Options(gradients, training, tuple(output_axes or ()) or None))
         cases = trials.chunkings.planned(plan(), seed)
         more = () if space.is_recorded else trials.chunkings.more(token_cases(sides, space, seed))
-        return concluded(trials, searched(trials, cases, more), seed)
+        outcomes = searched(trials, cases, more)
+        outcomes += budget.spent(trials, outcomes, seed)
+        report = budget.told_in(concluded(trials, outcomes, seed), trials.space, outcomes)
+        return replace(report, inputs=given.own_inputs)
 
 
 def compare(reference: Any, port: Any, *arrays: Any, **options: Any) -> Report:
@@ -107,6 +114,7 @@ def assert_parity(reference: Any, port: Any, *inputs: Any, **options: Any) -> Re
     """
     __tracebackhide__ = True  # So that pytest points at the caller.
     report = check(reference, port, *inputs, **options)
+    github.tell(report)
     if not report.ok:
         raise AssertionError(str(report))
     return report
@@ -116,40 +124,64 @@ def _opened(
     undo: ExitStack,
     models: Sequence[Any],
     inputs: Sequence[Any],
-    samples: Sequence[Any],
+    samples: Any,
     training: bool,
     signature: str | None,
-) -> tuple[list[Side], Space]:
-    recordings = {i: opened(model, inputs) for i, model in enumerate(models) if is_recording(model)}
-    if recordings and training:
-        raise ValueError("a recording has no training mode; leave training=True out")
-    space = next(iter(recordings.values()))[1] if recordings else Space(inputs, samples=samples)
-    sides: list[Side] = []
-    for index, (model, convention) in enumerate(zip(models, space.conventions(), strict=True)):
-        file = model.step if isinstance(model, Stream) else model
-        if isinstance(file, str | Path) and Path(file).suffix.lower() == ".keras":
-            import impl_tf  # noqa: F401  Registers our own layer with Keras.
-        convention.signature = signature
-        is_live = index not in recordings
-        sides.append(
-            side_for(model, convention, training or None) if is_live else recordings[index][0]
-        )
-        undo.enter_context(undone_by(sides[-1].close))
-    for recording, _ in recordings.values():
-        recording.impose_on(sides)
-    if signature is not None and not any(side.signatures[:1] == [signature] for side in sides):
+) -> Opened:
+    if any(map(is_recording, models)):
+        given = _beside_a_recording(undo, models, inputs, samples, training, signature)
+    else:
+        given = opened(undo, models, inputs, samples, training, signature)
+    if signature is not None and not any(x.signatures[:1] == [signature] for x in given.sides):
         raise ValueError(
             f"neither side is a SavedModel or LiteRT file with the signature {signature!r}; "
             "leave it out"
         )
-    return sides, space
+    return given
+
+
+def _beside_a_recording(
+    undo: ExitStack,
+    models: Sequence[Any],
+    inputs: Sequence[Any],
+    samples: Any,
+    training: bool,
+    signature: str | None,
+) -> Opened:
+    if training:
+        raise ValueError("a recording has no training mode; leave training=True out")
+    if files_among(samples) or len(samples):
+        raise ValueError("a recording answers only its own cases; give the samples to record")
+    recordings = {i: reading.opened(x, inputs) for i, x in enumerate(models) if is_recording(x)}
+    _, space = next(iter(recordings.values()))
+    sides: list[Side] = []
+    for index, (model, convention) in enumerate(zip(models, space.conventions(), strict=True)):
+        convention.signature = signature
+        is_live = index not in recordings
+        sides.append(
+            opened_side(undo, model, convention, False) if is_live else recordings[index][0]
+        )
+    for recording, _ in recordings.values():
+        recording.impose_on(sides)
+    return Opened(sides, inputs, (), space)
+
+
+def _require_sound(
+    tolerance: float | None, output_axes: Sequence[int] | None, seconds: float, more_cases: int
+) -> None:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise ValueError(f"tolerance must be a finite number of at least 0, got {tolerance}")
+    if output_axes and sorted(output_axes) != list(range(len(output_axes))):
+        raise ValueError(f"output_axes must list each axis once, from 0; got {output_axes}")
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"seconds must be a finite number of at least 0, got {seconds}")
+    if more_cases < 0:
+        raise ValueError(f"more_cases must be at least 0, got {more_cases}")
 
 
 def _planned(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
     if not isinstance(space, RecordedSpace):
         return cases_for(space, samples, examples, seed)
-    if len(samples):
-        raise ValueError("a recording answers only its own cases; give the samples to record")
     if not (cases := list(filter(space.suits_calibration, space.cases))):
         raise ValueError(
             "the recorded inputs lie outside the range that the file is calibrated for; record "

@@ -13,6 +13,7 @@ from layerparity.commands.inspect import inspect
 from layerparity.commands.loading import TargetError
 from layerparity.commands.presets import presets
 from layerparity.commands.record import record
+from layerparity.commands.refresh import refresh
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
 from layerparity.commands.translate import translate
 from layerparity.report import EXIT_STATUS
@@ -38,7 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 # These need the real stderr, and silence the frameworks in their workers.
-for in_workers in (check, translate, record):
+for in_workers in (check, translate, refresh, record):
     app.command()(in_workers)
 for command in (convert, inspect, presets):
     app.command()(frameworks_silenced()(command))

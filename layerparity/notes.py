@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from layerparity.search.tokens import coverage_notes
 from layerparity.search.trials import Outcome, Trials
+from layerparity.views.text import listed
 from parity_core.side import Side
 from parity_core.space import Case, Space
 
@@ -54,6 +55,8 @@ def how_compared(trials: Trials) -> Iterator[str]:
     pair = trials.pair
     for name, kind in trials.unreadable.items():
         yield f"{name} is a {kind}, which cannot be read as tensors."
+    if trials.spare:
+        yield f"Only one side returns {listed(trials.spare)}, as is usual for an export."
     for name, order in pair.port.convention.output_orders.items():
         yield f"The port's {name} is compared with its axes in the order {order}."
     if pair.precision.is_coarse and pair.tolerance is None:
@@ -66,7 +69,7 @@ def how_compared(trials: Trials) -> Iterator[str]:
     if trials.framing and not trials.framing.runs_alone:
         yield "Items could not be run alone, so padding leaks went unchecked."
     if pair.hooks:
-        yield "Both sides ran in training mode, with a fixed function in place of each dropout."
+        yield "Both sides ran in training mode, with each dropout made repeatable."
     for side in pair.sides:
         yield from _how_it_ran(trials, side)
     if trials.statistics and trials.statistics.needed_biased_variance:

@@ -111,6 +111,17 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
+class Logits:
+    """One output, read as scores along its last axis. Both figures are means over its `rows`."""
+
+    output: str
+    top1_agreement: float
+    kl_divergence: float
+    rows: int
+    is_of_samples: bool
+
+
+@dataclass(frozen=True)
 class ReportData:
     """All that a `Report` holds. docs/reports.md has each field."""
 
@@ -134,11 +145,14 @@ class ReportData:
     precision: str | None = None
     snr: float | None = None
     lossy_layers: list[tuple[str, float]] = field(default_factory=list)
+    logits: Logits | None = None
     chunks: list[int] = field(default_factory=list)
     first_chunk: int | None = None
     first_frame: int | None = None
     repeat: str | None = None
     seed: int = 0
+    more_cases: int = 0
+    inputs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     properties: list[PropertyResult] = field(default_factory=list)
     tried: list[CaseResult] = field(default_factory=list, repr=False)

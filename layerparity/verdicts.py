@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from layerparity.checks.decisions import summed
 from layerparity.coverage import covered_sizes, gaps_by_output, resolution_of_each
 from layerparity.diagnosis import Diagnosis, diagnose, why_it_raises
 from layerparity.diagnosis.frames import first_frame
@@ -20,6 +21,7 @@ from layerparity.diagnosis.losses import decibels, lossy_layers
 from layerparity.inconclusive import could_not_compare, could_not_show
 from layerparity.notes import how_compared, what_was_left_out
 from layerparity.report import Fault, Report
+from layerparity.results import Logits
 from layerparity.search.patterns import failing_pattern
 from layerparity.search.shrinking import shrunk
 from layerparity.search.trials import Outcome, Trials
@@ -41,9 +43,19 @@ def report_on(trials: Trials, outcomes: list[Outcome]) -> Report:
     return replace(
         report,
         notes=list(dict.fromkeys([*how_compared(trials), *of_cases, *report.notes])),
-        unchecked=[*trials.unreadable, *report.unchecked],
+        unchecked=[*trials.unreadable, *trials.spare, *report.unchecked],
         precision=trials.pair.precision.name,
+        logits=_logits(outcomes),
     )
+
+
+def _logits(outcomes: list[Outcome]) -> Logits | None:
+    """Real samples say more of what will be decided than random inputs do."""
+    samples = [each for each in outcomes if each.case.sample is not None and each.decisions]
+    if not (total := summed(x.decisions for x in samples or outcomes if x.decisions)):
+        return None
+    agreement, divergence = total.agreeing / total.rows, total.divergence / total.rows
+    return Logits(total.output, agreement, divergence, total.rows, is_of_samples=bool(samples))
 
 
 def _verdict(trials: Trials, outcomes: list[Outcome]) -> Report:
@@ -141,7 +153,7 @@ def _equal(trials: Trials, outcomes: list[Outcome]) -> Report:
     resolutions = resolution_of_each(trials, ran)
     arrays = trials.set_up(next(outcome.case for outcome in ran if outcome.informative))
     hidden = _optional(lambda: _hidden_layers(trials, arrays, resolutions), "hidden layers", notes)
-    if hidden:
+    if hidden and not trials.spare:  # Or else they may well lead to those outputs alone.
         notes.append(
             "The unchecked layers hardly reach the output, as behind a small layer scale or a zero "
             "weight. Check with trained or random weights."

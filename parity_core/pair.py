@@ -82,6 +82,15 @@ class Pair:
             expected, actual
         )
 
+    def leave_out_spare_outputs(self, expected: Outputs, actual: Outputs) -> list[str]:
+        """Those that only one side has, if a side's outputs are optional. It gives their names."""
+        if not any(side.has_optional_outputs for side in self.sides):
+            return []
+        spare = expected.keys() ^ actual.keys() if expected.keys() & actual.keys() else set()
+        for side in self.sides:
+            side.convention.spare |= spare
+        return [name for name in (*expected, *actual) if name in spare]
+
     def settle_output_orders(self, expected: Outputs, actual: Outputs, given: Order | None) -> None:
         """Once for all cases: each of the port's outputs is ordered as its inputs, or as it is."""
         convention = self.port.convention

@@ -20,7 +20,7 @@ from parity_core.memory import Memory
 from parity_core.noise import KnownNoise
 from parity_core.operations import Hook
 from parity_core.rounding import FLOAT32, Precision, Rounding
-from parity_core.specs import TensorSpec
+from parity_core.specs import Declared, TensorSpec
 from parity_core.streams import Chunking
 
 Order = tuple[int, ...]
@@ -75,6 +75,8 @@ class Convention:
     output_orders: dict[str, Order] = field(default_factory=dict)
     output_names: dict[str, str] = field(default_factory=dict)
     skipped: set[nesting.Path] = field(default_factory=set)
+    # The names of the outputs that the other side need not have, and lacks.
+    spare: set[str] = field(default_factory=set)
     # The one to run, of a file that has several. By default it is the one that would be served.
     signature: str | None = None
     # Of an output with more values, only so many are kept. A recording may hold no more.
@@ -108,8 +110,9 @@ class Convention:
         return array.transpose(np.argsort(self.input_orders.get(index, range(array.ndim))))
 
     def named(self, found: Mapping[nesting.Path, Any]) -> dict[str, Any]:
-        named = nesting.named(found, self.skipped)
-        return {self.output_names.get(name, name): leaf for name, leaf in named.items()}
+        named = nesting.named(found, self.skipped).items()
+        renamed = {self.output_names.get(name, name): leaf for name, leaf in named}
+        return {name: leaf for name, leaf in renamed.items() if name not in self.spare}
 
     def output_order(self, name: str, rank: int) -> Order:
         order = self.output_orders.get(name, ())
@@ -152,6 +155,8 @@ class Side(ABC):
         self.unknown_rounding: str | None = None
         # The signature of a file that is run, and then those that are not.
         self.signatures: list[str] = []
+        # Whether a file that is made of it may well return fewer outputs, or more.
+        self.has_optional_outputs = False
         # What a report should say of how it is run.
         self.notes: list[str] = []
         # With one, a run that has been made is not made again.
@@ -179,6 +184,10 @@ class Side(ABC):
         return capability in self.capabilities
 
     def input_names(self) -> list[str]:
+        return []
+
+    def declared_inputs(self) -> list[Declared]:
+        """Empty unless the model says what it takes, as a file or a functional model does."""
         return []
 
     def expect(self, given: Sequence[TensorSpec]) -> None:  # noqa: B027

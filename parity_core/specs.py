@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from parity_core.arrays import Array, is_float_type
 
 ANY_SIZE = (0, 2**62)
+Spec = TypeVar("Spec", bound="TensorSpec")
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,14 @@ class TensorSpec:
         return cls.declared(name, array.dtype, array.shape)
 
     @classmethod
-    def declared(cls, name: str, dtype: Any, shape: Sequence[Any] | None) -> "TensorSpec":
-        """Any size that is no whole number from 0 on is free."""
+    def declared(cls: type[Spec], name: str, dtype: Any, shape: Sequence[Any] | None) -> Spec:
+        """Any size that is no whole number from 0 on is free. A text there names its axis."""
         sizes = (
             (int(n), int(n)) if isinstance(n, int | np.integer) and n >= 0 else ANY_SIZE
             for n in shape or ()
         )
-        return cls(name, np.dtype(dtype), None if shape is None else tuple(sizes))
+        axes = tuple(size if isinstance(size, str) else "" for size in shape or ())
+        return cls(name, np.dtype(dtype), None if shape is None else tuple(sizes), axes)
 
     def fits(self, other: "TensorSpec") -> bool:
         ours, theirs = self.sizes, other.sizes
@@ -49,6 +51,20 @@ class TensorSpec:
     def __str__(self) -> str:
         sizes = "..." if self.sizes is None else ", ".join(map(_in_words, self.sizes))
         return f"{self.name}: " * bool(self.name) + f"{self.dtype}[{sizes}]"
+
+
+@dataclass(frozen=True)
+class Declared(TensorSpec):
+    """An input as a model itself describes it. Two axes with one name in `axes` have one size."""
+
+    vocabulary: int | None = None
+    # Whether it is 1 at real positions and 0 at padding.
+    is_mask: bool = False
+    is_keyword: bool = False
+    # Whether the model runs without it.
+    is_optional: bool = False
+    # The size that its free axes were trained at, for a model that takes no other.
+    usual_size: int | None = None
 
 
 def _in_words(size: tuple[int, int]) -> str:
@@ -99,7 +115,7 @@ def misfit_in(given: TensorSpec, own: TensorSpec) -> str | None:
         )
     for axis, (ours, theirs) in enumerate(zip(own.sizes, given.sizes, strict=True)):
         if theirs[0] < ours[0] or theirs[1] > ours[1]:
-            name = given.axes[axis] if given.axes else "the array's"
+            name = given.axes[axis] if any(given.axes) else "the array's"
             return (
                 f"fixes axis {axis} of {own.name} at {_in_words(ours)}, but {name} is "
                 f"{_in_words(theirs)}; export it with that axis free, give the Input that size, or "

@@ -11,6 +11,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already share the cores.
     torch.set_num_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
 
+os.environ.pop("GITHUB_ACTIONS", None)  # Or our own CI would be told of every planted fault.
+
 collect_ignore = ["formats"]  # The tests in stored translations are run by tests of ours.
 
 

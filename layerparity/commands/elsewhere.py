@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,14 +37,24 @@ record_here(*sys.argv[2:])
 """
 
 
-def recorded_by(python: Path, target: str, options: dict[str, int]) -> Contents:
+def recorded_by(
+    python: Path, target: str, options: dict[str, Any], changes: Sequence[str]
+) -> Contents:
     place_and_name(target)
     if not (program := shutil.which(python.expanduser())):
         raise TargetError(f"{python} is no program; give an interpreter, such as .venv/bin/python")
     root = str(Path(layerparity.__file__).parent.parent)
     inherited = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}
     with tempfile.TemporaryDirectory() as folder:
-        command = [program, "-c", _START, root, target, json.dumps(options), folder]
+        command = [
+            program,
+            "-c",
+            _START,
+            root,
+            target,
+            json.dumps([options, changes], default=str),
+            folder,
+        ]
         done = subprocess.run(
             command, stderr=subprocess.PIPE, text=True, errors="replace", env=inherited, check=False
         )

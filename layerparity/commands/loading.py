@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from layerparity.own_inputs import OwnInputs
+from layerparity.own_inputs.written import parsed
 from layerparity.recording.making import Contents, recorded
 from parity_core.arguments import items_in
 from parity_core.backends.loaded import framework_of, is_tensor
@@ -94,14 +96,16 @@ def _import_root(file: Path) -> Path:
 
 def without_options(items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
     """A dict at the end holds options, unless it holds inputs."""
-    if isinstance(items[-1], dict) and not describes_inputs(items[-1]):
+    if items and isinstance(items[-1], dict) and not describes_inputs(items[-1]):
         return items[:-1], items[-1]
     return items, {}
 
 
 def model_and_inputs(target: str, value: Any) -> tuple[Any, list[Any], dict[str, Any]]:
     """And the options, from a dict at its end. Of a pair, the model is the reference."""
-    if not isinstance(value, tuple | list) or len(value) < 2:
+    if not isinstance(value, tuple | list):
+        value = [value]
+    if not value or not _may_be_a_model(value[0]):
         raise TargetError(f"{target} must be (model, Input(...)), or a function that returns that")
     (model, *inputs), options = without_options(value)
     is_pair = inputs and not (
@@ -110,19 +114,37 @@ def model_and_inputs(target: str, value: Any) -> tuple[Any, list[Any], dict[str,
     return model, inputs[1:] if is_pair else inputs, options
 
 
-def recording_of(target: str, given: dict[str, int], value: Any) -> Contents:
+def _may_be_a_model(value: Any) -> bool:
+    return not (value is None or isinstance(value, int | float | dict) or describes_inputs(value))
+
+
+def of_the_cases(options: dict[str, Any]) -> dict[str, Any]:
+    """One target serves several commands, and these are the options that all of them take."""
+    return {name: x for name, x in options.items() if name in ("samples", "examples", "seed")}
+
+
+def with_changes(inputs: Sequence[Any], changes: Sequence[str]) -> Sequence[Any]:
+    """`changes` are what --input gave."""
+    if not changes:
+        return inputs
+    if inputs:
+        raise ValueError("--input changes a model's own inputs; change yours in your file instead")
+    return [OwnInputs(parsed(changes))]
+
+
+def recording_of(
+    target: str, given: dict[str, Any], changes: Sequence[str], value: Any
+) -> Contents:
     model, inputs, options = model_and_inputs(target, value)
-    of_cases: dict[str, Any] = {
-        n: v for n, v in (options | given).items() if n in ("samples", "examples", "seed")
-    }
-    return recorded(model, *inputs, **of_cases)
+    return recorded(model, *with_changes(inputs, changes), **of_the_cases(options | given))
 
 
 def record_here(target: str, options: str, folder: str) -> None:
     """What another interpreter runs. The last line of its stderr is the error."""
     sys.argv = [target]
     try:
-        contents = recording_of(target, json.loads(options), value_of(*place_and_name(target)))
+        given, changes = json.loads(options)
+        contents = recording_of(target, given, changes, value_of(*place_and_name(target)))
     except Exception as error:  # Users' code has its own kinds.
         sys.exit(str(error if isinstance(error, TargetError) else model_error(error)))
     np.savez(Path(folder, "arrays.npz"), **contents.arrays)  # type: ignore[arg-type]

@@ -8,23 +8,22 @@ from typer import Argument, Option
 
 from layerparity.commands.elsewhere import recorded_by
 from layerparity.commands.loading import recording_of
+from layerparity.commands.options import Inputs, Model, Samples, given_options
 from layerparity.commands.screen import Verbose
-from layerparity.commands.targets import with_target
+from layerparity.commands.targets import with_models
 from layerparity.views.text import printable
-
-Target = Annotated[
-    str, Argument(metavar="FILE.py:NAME", help="(model, *inputs), or a function that returns that.")
-]
 
 
 def record(
-    target: Target,
+    target: Model,
     out: Annotated[Path, Argument(help="Ends in .safetensors.")],
     python: Annotated[
         Path | None, Option(help="Another interpreter, with the model's framework and NumPy.")
     ] = None,
     examples: Annotated[int | None, Option(min=0, help="Random cases to add.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Draws other values.")] = None,
+    changes: Inputs = None,
+    samples: Samples = None,
     force: Annotated[
         bool, Option("--force", help="Overwrite a file that is no recording.")
     ] = False,
@@ -34,15 +33,19 @@ def record(
     from layerparity.recording import file
 
     path = file.require_destination(out, force)
-    given = {name: n for name, n in (("examples", examples), ("seed", seed)) if n is not None}
+    given = given_options(examples=examples, seed=seed, samples=samples)
     if python:
-        contents = recorded_by(python, target, given)
+        contents = recorded_by(python, target, given, changes or [])
     else:
-        contents = with_target(target, partial(recording_of, target, given), verbose)
+        contents = with_models(
+            [target], partial(recording_of, target, given, changes or []), verbose
+        )
     file.write(contents, path)
     cases = contents.header["cases"]
     print(
         f"Wrote {printable(path)}: {len(cases)} cases, {sum('graph' in case for case in cases)} "
         f"with their inner values, in {path.stat().st_size / 1e6:.2f} MB"
     )
+    for each in contents.header["own_inputs"]:
+        print(f"  input  {printable(each)}")
     return 0

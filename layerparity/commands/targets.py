@@ -1,4 +1,4 @@
-"""Running what `path/file.py:name` or `package.module:name` names, in a process of its own.
+"""Running the models that a command names, in a process of its own.
 
 There, users' code cannot choose the command's exit status, nor meet another target's modules.
 """
@@ -8,15 +8,18 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from layerparity.commands.loading import TargetError, place_and_name, value_of
 from layerparity.commands.screen import BAD_INPUT, frameworks_silenced
+from layerparity.translation.folder import is_a_translation
 from layerparity.translation.ir.program import TranslationError
+from layerparity.translation.loading import port_in
 from layerparity.views.text import printable
 from layerparity.workers import Result, WorkerDied, in_workers
 from parity_core.errors import summary_of
@@ -25,30 +28,47 @@ _OUR_PACKAGES = ("layerparity", "parity_core", "weight_transfer", "importlib")
 
 
 def is_target(word: str) -> bool:
-    return ":" in word or word.endswith(".py")
+    """Whether it names Python of the user's. A path that exists may have a colon too."""
+    return word.endswith(".py") or (":" in word and not os.path.lexists(word))
 
 
-def with_target(target: str, use: Callable[[Any], Result], verbose: bool = False) -> Result:
-    """`use(value)`, where a function stands for what it returns. `use` and its result must pickle.
+def with_models(words: Sequence[str], use: Callable[..., Result], verbose: bool = False) -> Result:
+    """`use(*values)`, which must pickle, as must its result. A target stands for what it names or
+    returns, and a translation's folder for its port. Any other word is a path or a hub name.
 
     Every way of failing is a `TargetError`.
     """
-    place, name = place_and_name(target)
+    for word in filter(is_target, words):
+        place_and_name(word)
     try:
-        (result,) = in_workers([partial(_run, place, name, use, verbose)])
+        (result,) = in_workers([partial(_run, words, use, verbose)])
     except WorkerDied as death:
-        raise TargetError(f"{target}: {death}") from None
+        raise TargetError(f"{' '.join(words)}: {death}") from None
     return result
 
 
-def _run(place: str, name: str, use: Callable[[Any], Result], verbose: bool) -> Result:
-    _become_a_script(place)
+def _value_of(word: str) -> Any:
+    if is_target(word):
+        return value_of(*place_and_name(word))
+    if not is_a_translation(folder := Path(word).expanduser()):
+        return word
+    try:
+        return port_in(folder)
+    except ValueError as error:
+        raise TargetError(str(error)) from None
+
+
+def _run(words: Sequence[str], use: Callable[..., Result], verbose: bool) -> Result:
+    word = words[0]
+    _become_a_script(word.rpartition(":")[0] or word)
     is_loaded = False
     with frameworks_silenced(verbose):
         try:
-            value = value_of(place, name)
-            is_loaded = True
-            return use(value)
+            values = []
+            for word in words:
+                values.append(_value_of(word))
+            is_loaded, word = True, " ".join(words)
+            return use(*values)
         except TargetError:
             raise
         except BaseException as error:
@@ -58,7 +78,7 @@ def _run(place: str, name: str, use: Callable[[Any], Result], verbose: bool) -> 
                 raise failure from None
             remedy = "remove the call that exits" if isinstance(error, SystemExit) else "mend it"
             said = summary_of(error).removesuffix(": ")
-            failure = TargetError(f"{place}:{name} raised {said}{_users_line(error)}; {remedy}")
+            failure = TargetError(f"{word} raised {said}{_users_line(error)}; {remedy}")
             # Once it has loaded, any other error may be ours, and then our frames matter.
             failure.trace = _trace(error, is_whole=is_loaded and isinstance(error, Exception))
             raise failure from None
@@ -67,6 +87,7 @@ def _run(place: str, name: str, use: Callable[[Any], Result], verbose: bool) -> 
 def _become_a_script(place: str) -> None:
     """Undo what a worker inherits or loses: arguments, the start method, stdin for a debugger."""
     sys.argv = [place]
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not os.isatty(2))))
     multiprocessing.set_start_method(None, force=True)
     with suppress(OSError):
         sys.stdin = os.fdopen(0, closefd=False)

@@ -19,6 +19,7 @@ from layerparity.diagnosis.figures import LayerTree, heat_map
 from layerparity.diagnosis.findings import merged
 from layerparity.diagnosis.frozen_branch import frozen_branch
 from layerparity.diagnosis.listing import with_code
+from layerparity.diagnosis.other_weights import with_other_weights_as_one
 from layerparity.diagnosis.second_case import held_to_a_second_case
 from layerparity.diagnosis.streams import stream_faults
 from layerparity.diagnosis.values import ValueFaults
@@ -55,7 +56,8 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     if faults is None:
         for outcome in _cases_to_trace(search, failures):
             search.look_at(outcome)
-        faults = merged(held_to_a_second_case(search, failures))
+        found = held_to_a_second_case(search, failures)
+        faults = merged(with_other_weights_as_one(trials.pair, found))
         if len(faults) <= 1 and (branch := frozen_branch(trials, [*faults, _UNSEEN][0], outcomes)):
             faults = [branch]
         if trials.options.training:

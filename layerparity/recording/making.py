@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from layerparity.checks.outputs import repeat_gaps
 from layerparity.checks.padding import Framing
+from layerparity.opening import opened
 from layerparity.search.chunkings import Chunkings
 from layerparity.search.planning import DEFAULT_EXAMPLES, cases_for, small_cases
 from layerparity.search.tokens import token_cases
 from parity_core.arrays import Array, Arrays, Outputs, is_float
-from parity_core.backends import side_for
 from parity_core.backends.generators import generators_kept
 from parity_core.compact import FEWEST_REPEATING, packed, thinning_step
 from parity_core.errors import ModelError, Unsupported
@@ -22,13 +22,14 @@ from parity_core.gaps import is_informative
 from parity_core.graph.storing import Plain, stored_graph, stored_layers
 from parity_core.inputs import Input, Lengths
 from parity_core.judge import Judge
+from parity_core.layers.checksums import checksums_of
 from parity_core.noise import KnownNoise, Noise
 from parity_core.operations import Hook
 from parity_core.pair import Pair
 from parity_core.rounding import PRECISIONS
 from parity_core.side import Side
 from parity_core.space import Case, Space
-from parity_core.undoing import exclusive, undone_by
+from parity_core.undoing import exclusive
 
 SIZE_LIMIT = 1_000_000_000
 # Beyond this size, no more random cases are added, nor inner values after the first.
@@ -80,13 +81,13 @@ def digest_of(array: Array) -> str:
 def recorded(
     model: Any,
     *inputs: Any,
-    samples: Sequence[Any] = (),
+    samples: Any = (),
     examples: int = DEFAULT_EXAMPLES,
     seed: int = 0,
 ) -> Contents:
-    space = Space(inputs, samples=samples)
-    side = side_for(model, space.conventions()[0])
-    with generators_kept(), undone_by(side.close):
+    with generators_kept(), ExitStack() as undo:
+        given = opened(undo, [model], inputs, samples)
+        (side,), space, samples = given.sides, given.space, given.samples
         space.dtype = min(side.dtype, np.dtype(np.float32), key=lambda dtype: dtype.itemsize)
         planned = cases_for(space, samples, 0, seed)
         space.introduce([side], planned[0])
@@ -104,7 +105,7 @@ def recorded(
         for case in fitted(more):
             if maker.contents.size < COMFORTABLE or case.tokens:
                 maker.add(case)
-        maker.contents.header = maker.header(seed)
+        maker.contents.header = maker.header(seed) | {"own_inputs": given.own_inputs}
     return maker.contents
 
 
@@ -120,7 +121,8 @@ class Maker:
         self.most_values: int | None = None
         self._has_run = self._is_telling = False
 
-    def header(self, seed: int) -> dict[str, Plain]:
+    def header(self, seed: int, alike: Sequence[Side] = ()) -> dict[str, Plain]:
+        """`alike` have been found equal to the recorded model."""
         side, space = self.side, self.space
         return {
             "inputs": [_described(item, self.contents) for item in space.inputs],
@@ -133,6 +135,7 @@ class Maker:
             "roomy": space.roomy_shape(),
             "unreadable": [[list(path), kind] for path, kind in side.unreadable.items()],
             "layers": stored_layers(side.layers()),
+            "checksums": [list(checksums_of(each.weights()).values()) for each in (side, *alike)],
             "cases": list(self.entries.values()),
             "most_values": self.most_values,
         }

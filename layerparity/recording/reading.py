@@ -111,6 +111,7 @@ def restored(
     side.dtype = numpy_dtype(header["dtype"])
     side.precision = PRECISIONS[header["precision"]]
     side.unreadable = {tuple(path): kind for path, kind in header["unreadable"]}
+    side.checksums = [list(map(tuple, each)) for each in header.get("checksums", ())]
     side.most_values = header.get("most_values")
     return side, space
 

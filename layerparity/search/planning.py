@@ -6,8 +6,10 @@ and the largest. So cheap cases come before costly ones. No shape is planned twi
 """
 
 import math
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,8 @@ EARLIER_CALLS = 2
 DIAGNOSED_SCALES = (0.01, 10.0)
 # An axis no longer than this is taken for a batch, whose parity does not matter.
 LONGEST_BATCH = 3
+# A time budget goes mostly to sizes, for as long as there are any left.
+SIZES_FOR_EACH_RANDOM_CASE = 7
 
 
 def cases_for(space: Space, samples: Any, examples: int, seed: int) -> list[Case]:
@@ -77,6 +81,24 @@ def planned_cases(space: Space, examples: int, seed: int) -> Iterator[Case]:
         yield from distinct([low | {name: high[name]}])
     yield from distinct([middle, high])
     yield from random_cases(space, examples, seed)
+
+
+def further_cases(space: Space, tried: Sequence[Shape], seed: int) -> Iterator[Case]:
+    """Without end: each size of each axis that has not been tried, from the smallest, and between
+    those, random cases, which reach large sizes and mix the axes."""
+    low = {name: size for name, (size, _) in space.ranges.items()}
+    high = {name: size for name, (_, size) in space.ranges.items()}
+    modest = one_longer(low, high)
+
+    def untried(name: str) -> Iterator[Case]:
+        known = {shape.get(name) for shape in tried}
+        sizes = (size for size in range(low[name], high[name] + 1) if size not in known)
+        return (Case(modest | {name: size}, 1.0, seed) for size in sizes)
+
+    in_turns = (case for row in zip_longest(*map(untried, low)) for case in row if case)
+    for at_random in random_cases(space, sys.maxsize, seed + 1):
+        yield from islice(in_turns, SIZES_FOR_EACH_RANDOM_CASE)
+        yield at_random
 
 
 def small_cases(space: Space, seed: int) -> Iterator[Case]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from layerparity.checks.compiled import compiled_gaps
+from layerparity.checks.decisions import Decisions, decisions_in
 from layerparity.checks.dropout import FixedDropout, fixed_dropout
 from layerparity.checks.gradients import GradientCheck
 from layerparity.checks.masks import Unmatched, unmatched_mask
@@ -72,6 +73,7 @@ class Outcome:
     # Those of `gaps` that are of the outputs, and of a compiled side against its Python.
     of_outputs: Sequence[Gap] = ()
     of_compiling: Sequence[Gap] = ()
+    decisions: Decisions | None = None
 
     @property
     def gap(self) -> Gap:
@@ -91,6 +93,8 @@ class Trials:
         self.chunkings = Chunkings(pair.sides, space)
         self.settled_on: Case | None = None
         self.unreadable: dict[str, str] = {}
+        # The outputs that only one side has, where that is no fault.
+        self.spare: list[str] = []
         self.framing: Framing | None = None
         self.gradients: GradientCheck | None = None
         self.unmatched_mask: Unmatched | None = None
@@ -137,6 +141,9 @@ class Trials:
             outputs = self._settle(arrays, outputs)
         gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
         outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps), of_outputs=gaps)
+        if pair.precision.is_coarse and case.is_usual and not (case.silent or case.tokens):
+            real = self.framing.real(arrays, outputs[0], strictly=True) if self.framing else {}
+            outcome = replace(outcome, decisions=decisions_in(outputs[0], outputs[1], real))
         is_doubtful = is_first or any(gap.is_below_noise for gap in gaps)
         if is_doubtful and (varying := repeat_gaps(pair, arrays, outputs, earlier)):
             return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
@@ -174,6 +181,8 @@ class Trials:
             pair.hooks = fixed_dropout(pair.sides, arrays, bool(self.space.lengths))
         if pair.settle_output_names(outputs[0], outputs[1]) or self.unreadable or pair.hooks:
             outputs = [side.run(arrays, pair.mode()) for side in pair.sides]
+        self.spare = pair.leave_out_spare_outputs(outputs[0], outputs[1])
+        outputs = [{n: y for n, y in each.items() if n not in self.spare} for each in outputs]
         pair.settle_output_orders(outputs[0], outputs[1], self.options.output_axes)
         if orders := pair.port.convention.output_orders:
             log.info("The port's outputs are taken to have their axes in the orders %s", orders)

@@ -1,7 +1,7 @@
 """The folder of a translation: its files, and which files it may replace."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from os.path import lexists
 from pathlib import Path
@@ -59,6 +59,30 @@ def written_if_equal(
             _require_ours(folder / name, name in earlier)
     for name in earlier.difference(written) if report.ok else ():
         (folder / name).unlink()
+    return report
+
+
+def is_a_translation(path: Path) -> bool:
+    return (path / SOURCE).is_file() and (path / RECORDING).is_file()
+
+
+def refreshed_if_equal(
+    folder: Path, back: Path | None, force: bool, write: Callable[[Path, Path | None], Report]
+) -> Report:
+    """`write` fills a draft of what is new in `folder`, and one of the file `back`, if there is
+    one. Neither takes its place unless the report is equal."""
+    if not is_a_translation(folder):
+        raise ValueError(
+            f"{folder} has no {SOURCE} with a {RECORDING}; give a folder that translate wrote"
+        )
+    if back and back.resolve().parent == folder.resolve():
+        raise ValueError(f"{folder} is the port's; write the original's weights somewhere else")
+    with suppress(_NotEqual), ExitStack() as drafts:
+        draft = drafts.enter_context(staged(folder.resolve(), force=True, is_folder=True))
+        draft.mkdir()
+        report = write(draft, drafts.enter_context(staged(back, force)) if back else None)
+        if not report.ok:
+            raise _NotEqual
     return report
 
 

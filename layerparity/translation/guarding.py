@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from layerparity.checking import assert_parity
+from layerparity.checking import check
 from layerparity.checks.dropout import FixedDropout
 from layerparity.checks.outputs import output_gaps
 from layerparity.checks.padding import Framing
@@ -23,6 +23,7 @@ from layerparity.recording.reading import RecordedSpace, restored
 from layerparity.report import Report
 from layerparity.translation.graphs import graph_of
 from layerparity.translation.learning import changes
+from layerparity.views import github
 from parity_core.backends import side_for
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.recorded import RecordedSide
@@ -44,7 +45,10 @@ def assert_translation(recording: str | Path, port: Any) -> Report:
     It gives the report of the first part.
     """
     __tracebackhide__ = True  # So that pytest points at the caller.
-    report = assert_parity(recording, port)
+    report = check(recording, port)
+    if not report.ok:
+        github.tell(report)
+        raise AssertionError(str(report))
     contents = read(Path(recording).expanduser())
     checked = contents.header.get("translation", {})
     with generators_kept():
@@ -53,7 +57,10 @@ def assert_translation(recording: str | Path, port: Any) -> Report:
             _in_training(contents, port, checked["training"]) if checked.get("training") else []
         )
     if found:
-        raise AssertionError("\n".join(["The port is equal in eager inference, but", *found]))
+        lines = ["The port is equal in eager inference, but", *found]
+        github.tell(Report("different", finding=" ".join(map(str.strip, lines))))
+        raise AssertionError("\n".join(lines))
+    github.tell(report)
     return report
 
 

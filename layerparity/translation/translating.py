@@ -2,11 +2,9 @@
 
 import gc
 import inspect
-import os
 import runpy
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +14,7 @@ import numpy as np
 
 from layerparity.recording import file
 from layerparity.report import Report
-from layerparity.translation.directions import TO_KERAS, Direction, direction_of
+from layerparity.translation.directions import Direction, direction_of
 from layerparity.translation.draft import Draft
 from layerparity.translation.folder import (
     ABOUT_THE_TEST,
@@ -28,22 +26,22 @@ from layerparity.translation.folder import (
     require_apart,
     written_if_equal,
 )
-from layerparity.translation.importers.keras.files import model_in
-from layerparity.translation.importers.pytorch.functions import as_a_module
 from layerparity.translation.losses import other_losses
+from layerparity.translation.original import (
+    in_inference,
+    inputs_for,
+    original_in,
+    parts_of,
+    require_translatable,
+    without_warnings,
+)
 from layerparity.translation.plans import is_large
 from layerparity.translation.verifying import Verification
 from layerparity.translation.writers.text import formatted
 from layerparity.views.progress import stage_progress
-from parity_core.arguments import mapped
-from parity_core.arrays import is_float_type
 from parity_core.backends.generators import generators_kept
-from parity_core.backends.inventory import Inventory
-from parity_core.backends.loaded import foreign_keras_backend, wrong_backend
-from parity_core.inputs import Input, Lengths
 from parity_core.memory import release_freed_memory
-from parity_core.space import Space
-from parity_core.undoing import attribute_set, exclusive, undone_by
+from parity_core.undoing import exclusive
 from weight_transfer.staging import write_errors_named
 
 TEST_SOURCE = f'''"""{ABOUT_THE_TEST}"""
@@ -78,15 +76,15 @@ def translate(
     training: bool = True,
     keep_draft: bool = False,
     rules: Mapping[Any, Callable[..., str]] | None = None,
-    samples: Sequence[Any] = (),
+    samples: Any = (),
     examples: int | None = None,
     seed: int = 0,
 ) -> Report:
     """Write a model's port in the other framework into the folder `to`, if it is found equal.
 
-    The model is a torch module or a function that uses some, a Keras model or layer, or the path
-    of a .keras or .h5 file. The report is printed and returned. `rules` gives the port's code for
-    functions that have no rule.
+    The model is a torch module or a function that uses some, a Keras model or layer, a hub name,
+    or the path of a .keras or .h5 file. With no inputs, they are taken from the model. The report
+    is printed and returned. `rules` gives the port's code for functions that have no rule.
     What cannot be translated raises `TranslationError`. With `training=False`, training is not
     checked, and the port raises when it trains. With `keep_draft`, a port that is not equal is kept
     beside `to`, under a name that ends in ".draft". The other options are those of `check`, but a
@@ -122,20 +120,19 @@ def write_checked(
     draft_folder: Path,
     training: bool = True,
     rules: Mapping[Any, Callable[..., str]] | None = None,
-    samples: Sequence[Any] = (),
+    samples: Any = (),
     examples: int | None = None,
     seed: int = 0,
 ) -> Report:
     """Write the files that are meant for `folder` into `draft_folder`, and check them there.
     `kept_at` is where they will go if they are not equal."""
-    files = [Path(module).expanduser()] if isinstance(module, str | os.PathLike) else []
-    module = model_in(*files) if files else as_a_module(module)
-    _require_translatable(module, inputs)
+    module, files = original_in(module)
+    require_translatable(module)
     require_apart(folder, [*files, *_sources_of(module)])
-    space = Space(mapped(_as_the_original_takes_it, tuple(inputs)), is_compact=True)
+    space, samples, own_inputs = inputs_for(module, inputs, samples)
     with (
-        _in_inference(module),
-        _without_warnings(),
+        in_inference(module),
+        without_warnings(),
         generators_kept(),
         write_errors_named(folder),
         stage_progress() as stage,
@@ -162,6 +159,7 @@ def write_checked(
         if report.ok:
             file.write(verification.recording, draft_folder / RECORDING)
             (draft_folder / TEST).write_text(TEST_SOURCE, encoding="utf-8")
+    report = replace(report, inputs=own_inputs)
     if not report.ok:
         report = _pointing_to(kept_at, draft_folder, report)
     print(report, flush=True)
@@ -207,48 +205,9 @@ def _renamed(value: Any, old: str, new: str) -> Any:
     return value
 
 
-def _require_translatable(module: Any, inputs: Sequence[Any]) -> None:
-    direction = direction_of(module)
-    if not inputs:
-        raise ValueError("there is nothing to run; pass an Input for each argument of the module")
-    if foreign_keras_backend():
-        raise wrong_backend()
-    layers = Inventory(module).layers()
-    types = {each.dtype for layer in layers for each in layer.weights if each.is_parameter}
-    if any(is_float_type(each) and each != np.float32 for each in types):
-        remedy = "call .float() on it first" if direction is TO_KERAS else "build it in float32"
-        raise ValueError(f"only float32 models are translated; {remedy}")
-
-
-def _parts_of(model: Any) -> list[Any]:
-    return [entry.layer for entry in Inventory(model).entries.values()]
-
-
 def _sources_of(module: Any) -> Iterator[Path]:
     """The files of its classes, and of the code that has called us."""
     yield from (Path(frame.filename) for frame in inspect.stack(0))
-    for each in {base for part in _parts_of(module) for base in type(part).__mro__}:
+    for each in {base for part in parts_of(module) for base in type(part).__mro__}:
         with suppress(TypeError, OSError):  # It is built in, or was typed at a prompt.
             yield Path(inspect.getfile(each))
-
-
-def _as_the_original_takes_it(item: Any) -> Any:
-    if isinstance(item, Input):
-        item = item.port_order(*item.axes)
-    return item.keyword(item.keywords[0]) if isinstance(item, Input | Lengths) else item
-
-
-@contextmanager
-def _in_inference(module: Any) -> Iterator[None]:
-    with ExitStack() as undo:
-        for each in _parts_of(module) if direction_of(module) is TO_KERAS else ():
-            undo.enter_context(attribute_set(each, "training", False))
-        yield
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    with undone_by(setattr, warnings, "filters", warnings.filters):
-        warnings.filters = list(warnings.filters)
-        warnings.simplefilter("ignore")
-        yield

@@ -144,7 +144,7 @@ class Verification:
         maker.add_all([first, *(each for each in rest if each.case.key not in at_random)], optional)
         positions = {key: position for position, key in enumerate(maker.entries)}
         keys = [each.case.key for each in in_a_graph]
-        self.recording.header = maker.header(self.seed) | {
+        self.recording.header = maker.header(self.seed, [trials.pair.port]) | {
             "translation": {"in_a_graph": [positions[key] for key in keys if key in positions]}
         }
         if maker.most_values:

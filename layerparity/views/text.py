@@ -3,12 +3,14 @@
 The web page shows the same headline and rows, so those are made apart from their layout.
 """
 
+import math
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import ROUND_UP, Context
 
-from layerparity.results import Fault, PropertyResult, ReportData, SummaryData
+from layerparity.results import Fault, Logits, PropertyResult, ReportData, SummaryData
 
 WIDTH, LABEL_WIDTH = 100, 16
 # More layers than this are only counted, and more faults are left to the JSON and HTML reports.
@@ -16,14 +18,22 @@ MOST_LISTED, MOST_FAULTS = 6, 12
 # Of more chunks, the first ones and the last are shown.
 MOST_CHUNKS = 8
 # A wrapped command or path cannot be pasted.
-_NEVER_WRAPPED = ("repeat", "reference", "port")
+_NEVER_WRAPPED = ("input", "repeat", "reference", "port")
 # Each is a label and its text.
 Rows = list[tuple[str, str]]
 
 
 def printable(text: object) -> str:
-    """Names come from users' files and models, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    """Names come from users' files and models, and must not steer the terminal. Nor may they steer
+    GitHub Actions, which takes "##[" in a log for a command, and "::" that starts a line."""
+    shown = "".join(
+        c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text)
+    )
+    return _as_no_command(shown.replace("##[", "##\\["))
+
+
+def _as_no_command(line: str) -> str:
+    return re.sub(r"^(\s*)::", r"\1\\::", line)
 
 
 def table(rows: Sequence[Sequence[object]], indent: str = "") -> str:
@@ -89,17 +99,34 @@ def facts(report: ReportData) -> Rows:
     shape = ", ".join(f"{axis}={size}" for axis, size in (report.shape or {}).items())
     lossy = ", ".join(f"{layer_name(path)} (to {snr:g} dB)" for path, snr in report.lossy_layers)
     rows = [
+        *(("input", each) for each in report.inputs),
         ("smallest shape", shape),
         ("chunk sizes", _chunks_in_words(report)),
         ("finding", report.finding),
         ("fix", None if report.faults else report.fix),
         ("signal to noise", None if report.snr is None else f"{report.snr:g} dB"),
         ("lose the most", lossy),
+        *_of_the_logits(report.logits),
         ("unchecked", listed(report.unchecked)),
         ("repeat", report.repeat),
         *(("note", note) for note in report.notes),
     ]
     return _filled(rows)
+
+
+def _of_the_logits(logits: Logits | None) -> Rows:
+    if logits is None:
+        return []
+    inputs = "your samples" if logits.is_of_samples else "random inputs"
+    agreeing = round(logits.top1_agreement * logits.rows)
+    share = math.floor(1000 * logits.top1_agreement) / 1000  # So that 100% means all.
+    return [
+        (
+            "top-1 agreement",
+            f"{share:.1%} ({agreeing:,} of {logits.rows:,} rows of {logits.output}, on {inputs})",
+        ),
+        ("KL divergence", f"{logits.kl_divergence:.2g} nats for each row"),
+    ]
 
 
 def listed_chunks(sizes: Sequence[int]) -> str:
@@ -205,7 +232,8 @@ def _wrapped(rows: Rows) -> Iterator[str]:
             yield margin + text
         else:
             indent = " " * len(margin)
-            yield from textwrap.wrap(text, WIDTH, initial_indent=margin, subsequent_indent=indent)
+            lines = textwrap.wrap(text, WIDTH, initial_indent=margin, subsequent_indent=indent)
+            yield from map(_as_no_command, lines)
 
 
 def summary_headline(summary: SummaryData) -> str:

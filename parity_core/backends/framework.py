@@ -11,6 +11,7 @@ from parity_core.errors import ModelError
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
 from parity_core.rounding import Rounding
+from parity_core.specs import Declared
 
 # (layer, proceed, args, kwargs) -> output, where proceed(*args, **kwargs) runs the layer.
 LayerHandler = Callable[[Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
@@ -94,6 +95,11 @@ class Framework(ABC):
     def call(
         self, layer: Any, args: list[Any], kwargs: dict[str, Any], training: bool | None
     ) -> Any: ...
+
+    def declared_inputs(self, layer: Any) -> list[Declared]:
+        """What a model has been told that it will take, if anything."""
+        return []
+
     def noted_arguments(self, layer: Any) -> dict[str, Any]:
         """Those of its constructor, as far as the framework has kept them."""
         return {}

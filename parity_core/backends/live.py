@@ -13,7 +13,7 @@ import numpy as np
 
 from parity_core import nesting
 from parity_core.arrays import Array, Arrays, is_float, is_float_type
-from parity_core.backends import loaded
+from parity_core.backends import loaded, transformers_models
 from parity_core.backends.framework import Framework
 from parity_core.backends.generators import generators_kept
 from parity_core.backends.interception import HookFailure, Interception
@@ -35,6 +35,7 @@ from parity_core.rounding import (
 )
 from parity_core.side import PLAIN, Capability, Convention, Cotangent, Gradients, Mode, Side
 from parity_core.source_lines import current_lines
+from parity_core.specs import Declared
 from parity_core.undoing import attribute_set, undone_by
 
 Leaves = dict[nesting.Path, Any]
@@ -68,6 +69,11 @@ class LiveSide(Side):
             return list(inspect.signature(called).parameters)
         except (TypeError, ValueError):  # Built in.
             return []
+
+    def declared_inputs(self) -> list[Declared]:
+        if transformers_models.is_one(self.model):
+            return transformers_models.declared_inputs(self.model.config, self.input_names())
+        return self.framework.declared_inputs(self.model) if self.framework else []
 
     def close(self) -> None:
         self.inventory.state.restore(thoroughly=True)

@@ -8,6 +8,7 @@ from parity_core.arrays import Array, Arrays
 from parity_core.errors import ModelError, Unsupported
 from parity_core.graph.nodes import Graph
 from parity_core.layers import Layer
+from parity_core.layers.checksums import Checksum
 from parity_core.memory import key_of
 from parity_core.noise import KnownNoise
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
@@ -26,6 +27,8 @@ class RecordedSide(Side):
         super().__init__(Convention())
         self._name, self._answers, self._layers = name, answers, layers
         self.parameter_names: list[str] = []
+        # Of the weights of each model that is known to give these answers.
+        self.checksums: list[list[Checksum]] = []
         # The most values that it holds of any one output, if it has left some out.
         self.most_values: int | None = None
         if any(answer.graph for answer in answers.values()):

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 from keras.src.saving.saving_lib import load_model, save_model  # The public ones take only paths.
 
 from parity_core.backends.exported.damage import require_whole_archive
 from parity_core.backends.live import LiveSide
+from parity_core.backends.tensorflow_keras.inputs import is_built_by_a_call
 from parity_core.side import Convention
 from parity_core.specs import TensorSpec, matched, misfit_in
 
@@ -26,13 +26,11 @@ class KerasFileSide(LiveSide):
         self._file = path.name
 
     def expect(self, given: Sequence[TensorSpec]) -> None:
-        inputs = getattr(self.model, "inputs", None) or ()
         if self.convention.chunking:  # It gets chunks and a state, and says itself what is wrong.
             return
-        # A Sequential that was built by a call keeps that call's sizes, but takes others.
-        if isinstance(self.model, keras.Sequential) and not self.model.input_spec:
+        if is_built_by_a_call(self.model):
             return
-        own = [TensorSpec.declared(x.name, x.dtype, x.shape) for x in inputs]
+        own = self.declared_inputs()
         for index, place in matched(given, own, is_ordered=True)[0].items():
             if misfit := misfit_in(given[index], own[place]):
                 raise ValueError(f"{self._file}({', '.join(map(str, own))}) {misfit}")

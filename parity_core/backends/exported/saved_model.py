@@ -88,6 +88,7 @@ class SavedModelSide(ExportedSide):
                 effect_of(op.type) is Effect.MOVES,
                 [each.name for each in op.inputs],
                 [each.name for each in op.outputs],
+                _window_of(op),
             )
             for op in frozen.graph.get_operations()
             if op.inputs and op.outputs and op.type not in QUERIES
@@ -192,6 +193,14 @@ def _storage_of(nodes: list[Any], variables: Any) -> Storage:
         computed_halves=[each for each in halves if each.is_coarse],
         unknown=next(iter(unknown), None),
     )
+
+
+def _window_of(op: Any) -> dict[str, Any]:
+    """How a convolution or a pooling slides."""
+    found = {
+        name: op.get_attr(name) for name in ("padding", "dilations") if name in op.node_def.attr
+    }
+    return {name: x.decode() if isinstance(x, bytes) else x for name, x in found.items()}
 
 
 def _leaves(outputs: Any) -> dict[nesting.Path, Any]:

@@ -18,11 +18,13 @@ from parity_core.graph.nodes import Graph, Node
 from parity_core.quantisation import Range, Requantised, Storage, small_move
 from parity_core.rounding import PRECISIONS, Perturbed, Rounding
 from parity_core.side import PLAIN, Capability, Convention, Mode, Side
-from parity_core.specs import TensorSpec, matched, misfit_in
+from parity_core.specs import Declared, TensorSpec, matched, misfit_in
 from parity_core.undoing import undone_by
 
 Leaves = dict[nesting.Path, Array]
 SERVED = "serving_default"
+# Its exports add this output, which has the shape of a model's pooled one but is another thing.
+_OF_SENTENCE_TRANSFORMERS = "output['sentence_embedding']"
 # Requantised copies of a file are kept for the next case while they fit in this many bytes.
 ROOM_FOR_COPIES = 1_000_000_000
 
@@ -76,6 +78,9 @@ class ExportedSide(Side):
     def input_names(self) -> list[str]:
         return [spec.name for spec in self.takes] if self._has_order[0] else []
 
+    def declared_inputs(self) -> list[Declared]:
+        return [Declared(each.name, each.dtype, each.sizes, each.axes) for each in self.takes]
+
     def path_of(self, node: Node | None) -> str:
         return node.call.path if node and node.call else self.own_name
 
@@ -114,6 +119,8 @@ class ExportedSide(Side):
         self._sources = sorted(places, key=places.__getitem__)
 
     def name_outputs(self, own: Outputs, wanted: Outputs) -> bool:
+        if "output['pooler_output']" in wanted:
+            own = {name: y for name, y in own.items() if name != _OF_SENTENCE_TRANSFORMERS}
         specs = [[TensorSpec.of(_last_key(n), y) for n, y in ys.items()] for ys in (wanted, own)]
         places, is_doubtful = matched(specs[0], specs[1], self._has_order[1])
         renamed = {list(own)[j]: list(wanted)[i] for i, j in places.items()}

@@ -20,13 +20,14 @@ from parity_core.backends.framework import (
     Restorer,
 )
 from parity_core.backends.interception import Interception
-from parity_core.backends.tensorflow_keras import global_state, layers, operations
+from parity_core.backends.tensorflow_keras import global_state, inputs, layers, operations
 from parity_core.backends.tensorflow_keras.libraries import classes, is_libraries_own, libraries
 from parity_core.backends.tensorflow_keras.recurrence import is_stock_recurrent, traced
 from parity_core.errors import model_error
 from parity_core.layers import Layer, Weight
 from parity_core.operations import Tensors
 from parity_core.rounding import Rounding
+from parity_core.specs import Declared
 from parity_core.undoing import attribute_set, replaced, undone_by
 
 
@@ -190,6 +191,9 @@ class TensorFlow(Framework):
         return layer(
             *args, **(kwargs if training is None else self.with_training(kwargs, training))
         )
+
+    def declared_inputs(self, layer: Any) -> list[Declared]:
+        return inputs.declared_inputs(layer)
 
     def with_training(self, kwargs: dict[str, Any], training: bool) -> dict[str, Any]:
         return {"training": training, **kwargs}
