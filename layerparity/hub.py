@@ -14,6 +14,8 @@ _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # A name that ends so is a mistyped path, and is not sent to the hub.
 _OF_FILES = ".tflite .onnx .pt2 .keras .h5 .hdf5 .safetensors .pt .pth .pb .npz .py".split()
 _OLDEST_RELEASE = 5
+# What wav2vec 2.0 and its kin put in place of masked frames. Checkpoints often leave it out.
+_ONLY_IN_PRETRAINING = "masked_spec_embed"
 _INSTALL = "hub models need an extra; run pip install 'layerparity[transformers]'"
 _OWN_WAY = "load the model in Python, and pass that"
 
@@ -61,13 +63,26 @@ def _loaded(name: str) -> Any:
         )
     except Exception as error:  # The library has its own kinds.
         raise ValueError(f"cannot load {name} ({summary_of(error)}); {_OWN_WAY}") from error
-    if missing := sorted(loading["missing_keys"]):
-        raise ValueError(
-            f"{name} has no values for {len(missing)} weights of {kind.__name__}, such as "
-            f"{missing[0]}, which would be random; {_OWN_WAY}"
-        )
+    model = _with_no_random_weight(name, model, sorted(loading["missing_keys"]))
     model.config.use_cache = False  # A cache is no tensor, and so cannot be compared.
     return model.eval()
+
+
+def _with_no_random_weight(name: str, model: Any, missing: list[str]) -> Any:
+    """A checkpoint may name a class with a head that it has no weights for, as some of
+    sentence-transformers do. It is then the model below that head."""
+    for key in [key for key in missing if key.endswith(_ONLY_IN_PRETRAINING)]:
+        model.get_parameter(key).data.zero_()
+        missing.remove(key)
+    if not missing:
+        return model
+    below = f"{model.base_model_prefix}."
+    if model.base_model is not model and not any(key.startswith(below) for key in missing):
+        return model.base_model
+    raise ValueError(
+        f"{name} has no values for {len(missing)} weights of {type(model).__name__}, such as "
+        f"{missing[0]}, which would be random; {_OWN_WAY}"
+    )
 
 
 def _class_named_in(name: str, config: dict[str, Any], transformers: Any) -> Any:

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from support import ROOT
+from support import ROOT, python
 
 from conformer_spec import PRESETS
 from layerparity.cli import main
@@ -78,3 +78,14 @@ def test_each_table_is_complete(page, names):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.thorough
+def test_the_whole_road(in_a_clone, capfd):
+    page = (ROOT / "docs" / "whole-road.md").read_text()
+    steps = re.findall(r"```sh\n(.*?)\n```(?:\n\n```text\n(\D*))?", page, re.S)
+    assert len(steps) == 6
+    for command, start_of_the_output in steps:
+        program, *arguments = shlex.split(command)
+        assert (python(*arguments).returncode if program == "python" else main(arguments)) == 0
+        assert start_of_the_output in capfd.readouterr().out

@@ -19,7 +19,7 @@ from layerparity.diagnosis.figures import LayerTree, heat_map
 from layerparity.diagnosis.findings import merged
 from layerparity.diagnosis.frozen_branch import frozen_branch
 from layerparity.diagnosis.listing import with_code
-from layerparity.diagnosis.other_weights import with_other_weights_as_one
+from layerparity.diagnosis.other_weights import OtherWeights
 from layerparity.diagnosis.second_case import held_to_a_second_case
 from layerparity.diagnosis.streams import stream_faults
 from layerparity.diagnosis.values import ValueFaults
@@ -51,13 +51,16 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     tree = LayerTree(trials.pair)
     search = ValueFaults(trials, tree)
     faults = _faults_outside_the_values(trials, first)
+    other_weights = OtherWeights(trials.pair)
+    if faults is None and other_weights.are_most:
+        faults = [other_weights.fault()]
     if faults is None and trials.chunkings:
         faults = stream_faults(search, failures) or merged(held_to_a_second_case(search, failures))
     if faults is None:
         for outcome in _cases_to_trace(search, failures):
             search.look_at(outcome)
         found = held_to_a_second_case(search, failures)
-        faults = merged(with_other_weights_as_one(trials.pair, found))
+        faults = merged(other_weights.as_one_among(found))
         if len(faults) <= 1 and (branch := frozen_branch(trials, [*faults, _UNSEEN][0], outcomes)):
             faults = [branch]
         if trials.options.training:

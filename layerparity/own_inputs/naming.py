@@ -12,7 +12,7 @@ BATCH = "batch"
 # Between the batch and the features, by how many axes lie there.
 _INNER = {1: ["time"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
 # A model's own names for its axes are kept where they are as plain as these.
-_PLAIN = ("time", "target", "samples", "frames", "height", "width")
+_PLAIN = ("time", "target", "samples", "frames", "features", "height", "width")
 
 
 def axes_of(wanted: Sequence[Wanted], are_tied: bool) -> list[Axes]:

@@ -81,10 +81,12 @@ def _samples(config: Any) -> Declared:
 def _frames(config: Any) -> Declared | None:
     if not (features := _setting(config, _AUDIO, *_FEATURES)):
         return None
-    shape = ["batch", "frames", features]
-    if config.model_type == "whisper":  # It takes just as many frames as it has positions for.
-        shape = ["batch", features, 2 * config.max_source_positions]
-    return Declared.declared("input_features", "float32", shape)
+    if config.model_type != "whisper":
+        return Declared.declared("input_features", "float32", ["batch", "frames", features])
+    # Whisper takes just as many frames as it has positions for.
+    shape = ["batch", features, 2 * config.max_source_positions]
+    spec = Declared.declared("input_features", "float32", shape)
+    return replace(spec, axes=("batch", "features", "frames"))
 
 
 _DESCRIBERS: dict[str, Callable[[Any], Declared | None]] = {

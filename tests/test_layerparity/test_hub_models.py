@@ -96,7 +96,9 @@ def test_a_repositorys_own_code_and_kernels_never_run(tmp_path):
 def test_weights_that_the_checkpoint_lacks_are_not_left_random(tmp_path):
     saved(tmp_path, "BertModel", "Bert", **TEXT)
     with_config(tmp_path, architectures=["BertForSequenceClassification"])
-    with pytest.raises(ValueError, match="no values for 2 weights"):
+    assert type(hub.resolved(tmp_path)) is transformers.BertModel
+    with_config(tmp_path, num_hidden_layers=2)
+    with pytest.raises(ValueError, match="which would be random"):
         hub.resolved(tmp_path)
 
 

@@ -125,9 +125,9 @@ def test_a_fault_in_the_code_is_not_put_down_to_the_weights(model, out, tmp_path
 
 
 def test_a_fault_in_the_code_stays_beside_other_weights(tmp_path):
-    model = randomized(nn.Sequential(nn.Tanh(), *(nn.Linear(80, 80) for _ in range(4))))
+    model = randomized(nn.Sequential(nn.Tanh(), *(nn.Linear(80, 80) for _ in range(5))))
     recording = record(model, X, to=tmp_path / "golden.safetensors")
-    port = nn.Sequential(nn.Sigmoid(), model[1], *trained(model[2:]))
+    port = nn.Sequential(nn.Sigmoid(), *model[1:4], *trained(model[4:]))
     assert {fault.cause for fault in check(recording, port).faults} == {"activation", "weights"}
 
 
@@ -157,3 +157,10 @@ def test_the_commands_refresh_from_a_file_and_check_the_folder(tmp_path, monkeyp
     assert main(["refresh", "model.keras", "out"]) == 0
     assert main(["check", "out/golden.safetensors", "out"]) == 0
     assert check(model, load(tmp_path / "out"), examples=0)
+
+
+def test_weights_that_are_only_folded_are_no_other_weights(tmp_path):
+    model = randomized(nn.Sequential(nn.Linear(80, 8), nn.BatchNorm1d(8), nn.Tanh()))
+    recording = record(model, X, to=tmp_path / "golden.safetensors")
+    folded = nn.utils.fuse_linear_bn_eval(model[0], model[1])
+    assert check(recording, nn.Sequential(folded, nn.Sigmoid())).cause == "activation"
