@@ -73,7 +73,11 @@ def check(
     _require_sound(tolerance, output_axes, seconds, more_cases)
     with ExitStack() as undo:
         undo.enter_context(generators_kept())
-        given = _opened(undo, (reference, port), inputs, samples, training, signature)
+        open_sides = (
+            _beside_a_recording if is_recording(reference) or is_recording(port) else opened
+        )
+        given = open_sides(undo, (reference, port), inputs, samples, training, signature)
+        _require_signature(given.sides, signature)
         sides, space, budget = given.sides, given.space, Budget(seconds, more_cases)
         # Inputs are drawn in the coarser type, so that both sides get exactly the same numbers.
         space.dtype = min((side.dtype for side in sides), key=lambda dtype: dtype.itemsize)
@@ -120,24 +124,12 @@ def assert_parity(reference: Any, port: Any, *inputs: Any, **options: Any) -> Re
     return report
 
 
-def _opened(
-    undo: ExitStack,
-    models: Sequence[Any],
-    inputs: Sequence[Any],
-    samples: Any,
-    training: bool,
-    signature: str | None,
-) -> Opened:
-    if any(map(is_recording, models)):
-        given = _beside_a_recording(undo, models, inputs, samples, training, signature)
-    else:
-        given = opened(undo, models, inputs, samples, training, signature)
-    if signature is not None and not any(x.signatures[:1] == [signature] for x in given.sides):
+def _require_signature(sides: Sequence[Side], signature: str | None) -> None:
+    if signature is not None and not any(side.signatures[:1] == [signature] for side in sides):
         raise ValueError(
             f"neither side is a SavedModel or LiteRT file with the signature {signature!r}; "
             "leave it out"
         )
-    return given
 
 
 def _beside_a_recording(

@@ -141,9 +141,7 @@ class Trials:
             outputs = self._settle(arrays, outputs)
         gaps = output_gaps(pair, arrays, outputs, self.framing, earlier)
         outcome = Outcome(case, Check.OUTPUTS, gaps, is_informative(gaps), of_outputs=gaps)
-        if pair.precision.is_coarse and case.is_usual and not (case.silent or case.tokens):
-            real = self.framing.real(arrays, outputs[0], strictly=True) if self.framing else {}
-            outcome = replace(outcome, decisions=decisions_in(outputs[0], outputs[1], real))
+        outcome = replace(outcome, decisions=self._decisions(case, arrays, outputs))
         is_doubtful = is_first or any(gap.is_below_noise for gap in gaps)
         if is_doubtful and (varying := repeat_gaps(pair, arrays, outputs, earlier)):
             return Outcome(case, Check.REPEATING, [*varying.values()], unrepeatable=[*varying])
@@ -156,6 +154,13 @@ class Trials:
             if outcome.failed:
                 return outcome
         return replace(outcome, notes=list(self._shared_defects(case, arrays, outputs[0])))
+
+    def _decisions(self, case: Case, arrays: Arrays, outputs: list[Outputs]) -> Decisions | None:
+        """Only on inputs like real ones."""
+        if not self.pair.precision.is_coarse or not case.is_usual or case.silent or case.tokens:
+            return None
+        real = self.framing.real(arrays, outputs[0], strictly=True) if self.framing else {}
+        return decisions_in(outputs[0], outputs[1], real)
 
     def _raised(self, case: Case, arrays: Arrays, errors: dict[Side, str]) -> Outcome:
         if self.space.lengths and self.pair.reference in errors and case.sample is None:

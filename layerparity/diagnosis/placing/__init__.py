@@ -45,6 +45,7 @@ from layerparity.results import Fault
 from layerparity.views.text import short_source
 from parity_core.divergence import Divergence
 from parity_core.graph.nodes import Node
+from parity_core.operations import LayerCall
 from parity_core.vocabulary import Op, groups, op_of
 
 log = logging.getLogger(__name__)
@@ -144,18 +145,20 @@ def _is_blamed_by_chance(in_reference: Place, branches: Branches, finding: Findi
 
 
 def _feeder_of(place: Place, branch: Branch) -> Place:
-    """Step 3. A value that the layer made for itself is its own affair. A layer of the user's is
-    surely fed wrongly only if it takes one value, and its very first operation gets another."""
+    """Step 3. A value that the layer made for itself is its own affair."""
     call, maker = place.call, branch.region.entering()[0].node
     if call is None or (maker and call in calls_around(maker)):
         return place
-    inside = {node for node in branch.graph.nodes if call in calls_around(node)}
-    given = {x for node in inside for x in node.inputs if x.is_activation and x.node not in inside}
-    if call.is_stock or (
-        call.parent and len(given) == 1 and place.node is min(inside, key=lambda x: x.index)
-    ):
+    if call.is_stock or _has_no_choice(call, place, branch):
         return Place(call.parent, place.node)
     return place
+
+
+def _has_no_choice(call: LayerCall, place: Place, branch: Branch) -> bool:
+    """Whether a layer of the user's is given one value, which its first operation takes."""
+    inside = [node for node in branch.graph.nodes if call in calls_around(node)]
+    given = {x for node in inside for x in node.inputs if x.is_activation and x.node not in inside}
+    return call.parent is not None and len(given) == 1 and place.node is inside[0]
 
 
 def _is_narrow_enough(places: Sequence[Place], branches: Branches, finding: Finding) -> bool:

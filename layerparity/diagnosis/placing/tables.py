@@ -7,7 +7,7 @@ to be wrong, the blame goes back along the operations that make it.
 
 import numpy as np
 
-from layerparity.diagnosis.branches import MASKED, PORT, REFERENCE, Branch, Branches
+from layerparity.diagnosis.branches import LOOKED_BACK, MASKED, PORT, REFERENCE, Branch, Branches
 from layerparity.diagnosis.findings import Finding
 from parity_core.arrays import Array
 from parity_core.graph.alignment import Alignment
@@ -35,15 +35,16 @@ def maker_of_a_wrong_table(
 def maker_of_a_wrong_mask(
     alignment: Alignment, branches: Branches, finding: Finding
 ) -> Node | None:
-    """For where the two masks hide other things, whatever else would make the values agree."""
+    """For where the port's mask hides everything, or the two agree with the reference's mask."""
     culprit = finding.culprits[PORT]
     if culprit and not culprit.outputs[0].is_signal:  # It lies in the making of a mask already.
         return None
     wanted, mask = (next(filter(_is_a_mask, _tables(each)), None) for each in branches)
-    if mask is None or mask is branches.port.region.result:
+    port = branches.port
+    if mask is None or mask is port.region.result:
         return None
     hides_everything = mask.array.max() < MASKED
-    if not hides_everything and (wanted is None or _hide_alike(wanted.array, mask.array)):
+    if not (hides_everything or (wanted and _agrees_with_the_mask(port, mask, wanted.array))):
         return None
     return _first_that_differs(alignment, [node for node in ancestors([mask]) if node.computes])
 
@@ -66,12 +67,19 @@ def _is_a_mask(value: Value) -> bool:
     return not value.is_signal and len(np.unique(value.array)) <= 2
 
 
-def _hide_alike(one: Array, other: Array) -> bool:
-    """Either may mark what is kept or what is hidden, by any number."""
-    shares = [float(np.mean(mask == mask.max())) for mask in (one, other)]
-    if shares == [1, 1]:  # Each is one number, which must change nothing.
-        return float(other.max()) in (0, 1)
-    return bool(np.isclose(shares[0], [shares[1], 1 - shares[1]]).any())
+def _agrees_with_the_mask(port: Branch, own: Value, wanted: Array) -> bool:
+    """Whether the port gives the reference's value once it has the reference's mask."""
+    wider = port.reaching_back(LOOKED_BACK)
+    shape = own.array.shape
+    if not wider.region.can_run or wanted.ndim > len(shape):
+        return False
+    if any(n not in (1, m) for n, m in zip(wanted.shape[::-1], shape[::-1], strict=False)):
+        return False
+    # Either side may mark what is kept or what is hidden, and by any number.
+    is_high, low, high = wanted == wanted.max(), own.array.min(), own.array.max()
+    forms = (wanted, np.where(is_high, high, low), np.where(is_high, low, high))
+    masks = (np.broadcast_to(form, shape).astype(own.array.dtype) for form in forms)
+    return any(wider.agrees(wider.region.run(given={own: mask})) for mask in masks)
 
 
 def _first_that_differs(alignment: Alignment, makers: list[Node]) -> Node | None:

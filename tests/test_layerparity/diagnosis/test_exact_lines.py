@@ -91,3 +91,19 @@ def test_the_changed_line_is_named(right, wrong, tmp_path):
     report = check(reference, port, Input(batch=(1, 3), time=(1, 12), features=4), examples=0)
     changed = SOURCE[: SOURCE.index(right)].count("\n") + 1
     assert [fault.port_source for fault in report.faults] == [f"{files[1]}:{changed}"], str(report)
+
+
+def test_masks_that_are_only_built_otherwise_are_not_blamed():
+    def reference(x):
+        is_later = torch.ones(x.shape[1], x.shape[1]).triu(1)
+        return (x @ x.mT - 1e4 * is_later).softmax(-1) @ x
+
+    def port(x):
+        is_later = torch.ones(x.shape[1], x.shape[1]).triu(1)
+        is_padding = torch.zeros(x.shape[1])
+        scores = x @ x.mT - 1e4 * is_padding
+        return (scores * 0.5 - 1e4 * is_later).softmax(-1) @ x
+
+    report = check(reference, port, Input(batch=2, time=(3, 9), features=4), examples=0)
+    code = dict(report.faults[0].port_code)[int(report.port_source.rpartition(":")[2])]
+    assert "* 0.5" in code, str(report)
