@@ -88,6 +88,8 @@ def check(
         cases = trials.chunkings.planned(plan(), seed)
         more = () if space.is_recorded else trials.chunkings.more(token_cases(sides, space, seed))
         outcomes = searched(trials, cases, more)
+        if pair.precision.is_coarse:  # The figures for logits are of the samples, whatever failed.
+            outcomes += [trials.run(x) for x in cases[len(outcomes) :] if x.sample is not None]
         outcomes += budget.spent(trials, outcomes, seed)
         report = budget.told_in(concluded(trials, outcomes, seed), trials.space, outcomes)
         return replace(report, inputs=given.own_inputs)

@@ -18,6 +18,11 @@ from parity_core.operations import Effect
 from parity_core.side import Capability, Side
 
 _LESS_NOISE = "check a smaller part, shorter inputs, real samples, or a finer precision"
+_FOR_A_MODEL = "Use .keyword() or .port_order() on an Input, or wrap the model in a function"
+_FOR_A_STEP = (
+    "It must return (output, state). Its first state is the Stream's state=, which is None by "
+    "default, and may be a function of the batch size"
+)
 
 
 def could_not_compare(trials: Trials, outcomes: list[Outcome]) -> Report | None:
@@ -76,10 +81,8 @@ def _always_raises(trials: Trials, outcomes: list[Outcome]) -> Report | None:
     who = "both sides" if len(broken) > 1 else f"the {pair.role_of(broken[0])}"
     errors = "; ".join(f"the {pair.role_of(side)}: {tried[0].errors[side]}" for side in broken)
     calls = "; ".join(_how_it_was_called(trials, side, tried[0]) for side in broken)
-    return _could_not_run(
-        f"{who} raised on every input ({errors})",
-        f"{calls}. Use .keyword() or .port_order() on an Input, or wrap the model in a function",
-    )
+    remedy = _FOR_A_STEP if all(side.convention.chunking for side in broken) else _FOR_A_MODEL
+    return _could_not_run(f"{who} raised on every input ({errors})", f"{calls}. {remedy}")
 
 
 def _how_it_was_called(trials: Trials, side: Side, outcome: Outcome) -> str:

@@ -16,6 +16,7 @@ from layerparity.own_inputs.merging import merged
 from layerparity.own_inputs.samples import files_among, samples_in
 from layerparity.own_inputs.written import written
 from parity_core.backends import side_for, transformers_models
+from parity_core.errors import ModelError
 from parity_core.side import Convention, Side
 from parity_core.space import Space
 from parity_core.streams import Stream
@@ -66,6 +67,7 @@ def opened(
         side.has_optional_outputs = hub.is_on_the_hub(model) or (is_of_transformers and bool(own))
     if files:
         samples = [space.nested(each) for each in samples_in(files, names, space.inputs)]
+        _require_runnable(sides[0], space, samples)
     return Opened(sides, inputs, samples, space, described)
 
 
@@ -98,6 +100,21 @@ def _taken_from(
             raise
         return [each.name for each in merged(sides)], []
     return list(inputs), list(inputs.values())
+
+
+def _require_runnable(reference: Side, space: Space, samples: Sequence[Any]) -> None:
+    """A case on which both sides raise is excused, so a wrong file of samples would pass unseen."""
+    for index, sample in enumerate(() if reference.convention.chunking else samples):
+        case = space.sample_case(index, sample)
+        space.introduce([reference], case)
+        try:
+            reference.run(arrays := space.arrays(case))
+        except ModelError as error:
+            shapes = ", ".join(str(array.shape) for array in arrays)
+            raise ValueError(
+                f"{reference.usage()} raises on your samples of the shapes {shapes} ({error}); "
+                "save inputs that it takes"
+            ) from None
 
 
 def _names_of(side: Side, count: int) -> list[str]:

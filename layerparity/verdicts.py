@@ -155,11 +155,13 @@ def _equal(trials: Trials, outcomes: list[Outcome]) -> Report:
     hidden = _optional(lambda: _hidden_layers(trials, arrays, resolutions), "hidden layers", notes)
     if hidden and not trials.spare:  # Or else they may well lead to those outputs alone.
         notes.append(
-            "The unchecked layers hardly reach the output, as behind a small layer scale or a zero "
-            "weight. Check with trained or random weights."
+            "A small fault in an unchecked layer would move the output less than rounding does. If "
+            "the model is untrained, check it with trained or random weights."
         )
     snr, lossy = None, None
     if trials.pair.precision.is_coarse:
+        real = (each.case for each in ran if each.informative and each.case.sample is not None)
+        arrays = next(map(trials.set_up, real), arrays)
         snr = at_output = decibels(trials, arrays)
         lossy = _optional(
             lambda: lossy_layers(trials.pair, arrays, at_output), "lossy layers", notes

@@ -82,7 +82,10 @@ class Space:
         items = arguments.items_in(tuple(inputs))
         for item in [*items, *(each for each in inputs if each is None)]:
             if not (isinstance(item, Input | Lengths) or is_tensor(item)):
-                raise TypeError(f"expected an Input, Lengths or array, got {type(item).__name__}")
+                raise TypeError(
+                    f"expected an Input, Lengths or array, got {type(item).__name__}; write a "
+                    "shape as Input(batch=(1, 4), features=20)"
+                )
         # Flat, however they nest.
         self.inputs = [i if isinstance(i, Input | Lengths) else to_numpy(i) for i in items]
         outline = arguments.outline_of(inputs or _arguments_of_the_first(samples))

@@ -21,6 +21,8 @@ def require_writable(destination: Path, force: bool, is_folder: bool = False) ->
         raise CheckpointError(f"{destination.parent} is not a folder; create it first")
     if is_folder and destination.is_dir() and not destination.is_symlink():
         force = force or not any(destination.iterdir())
+    elif is_folder and destination.is_file():
+        raise CheckpointError(f"{destination} is a file; give the name of a folder")
     elif destination.exists() and not (destination.is_file() or is_saved_model):
         raise CheckpointError(
             f"{destination} is neither a file nor a SavedModel; choose a new name"

@@ -34,7 +34,7 @@ class TargetError(ValueError):
 
 def place_and_name(target: str) -> tuple[str, str]:
     place, _, name = target.rpartition(":")
-    if not (place and name.isidentifier()):
+    if not (place and name.isidentifier()) or place.endswith(":"):
         raise TargetError(
             f"{target} names nothing; write it as path/to/file.py:name or package.module:name"
         )

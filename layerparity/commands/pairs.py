@@ -102,14 +102,22 @@ def _of_a_pair(target: str, pair: Any) -> Arguments:
             f"{target} is not a pair; make it (reference, port, Input(...)), or return that, or "
             "name the other model after it"
         )
+    if unknown := [name for name in options if name not in _options_of_check()]:
+        known = ", ".join(_options_of_check())
+        raise ValueError(f"{target} has the option {unknown[0]!r}; check takes only {known}")
     return arguments[:2], arguments[2:], options
+
+
+def _options_of_check() -> list[str]:
+    parameters = inspect.signature(layerparity.check).parameters.values()
+    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
 
 
 def _of_two(words: Words, values: Sequence[Any]) -> Arguments:
     """At most one is a target, which may bring the inputs."""
     models, inputs, options = zip(*map(model_and_inputs, words, values), strict=True)
     # A target that is written for translate has other options, and another `training`.
-    of_checks = inspect.signature(layerparity.check).parameters
+    of_checks = _options_of_check()
     own = {n: x for n, x in (options[0] | options[1]).items() if n in of_checks and n != "training"}
     return models, [] if any(map(is_recording, models)) else inputs[0] or inputs[1], own
 

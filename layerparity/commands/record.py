@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +11,8 @@ from layerparity.commands.loading import recording_of
 from layerparity.commands.options import Inputs, Model, Samples, given_options
 from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_models
+from layerparity.recording.making import Contents
+from layerparity.views.progress import stage_progress
 from layerparity.views.text import printable
 
 
@@ -38,7 +40,7 @@ def record(
         contents = recorded_by(python, target, given, changes or [])
     else:
         contents = with_models(
-            [target], partial(recording_of, target, given, changes or []), verbose
+            [target], partial(_recording_of, target, given, changes or []), verbose
         )
     file.write(contents, path)
     cases = contents.header["cases"]
@@ -49,3 +51,9 @@ def record(
     for each in contents.header["own_inputs"]:
         print(f"  input  {printable(each)}")
     return 0
+
+
+def _recording_of(target: str, given: dict[str, Any], changes: list[str], value: Any) -> Contents:
+    with stage_progress() as stage:
+        stage("recording the model")
+        return recording_of(target, given, changes, value)

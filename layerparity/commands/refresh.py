@@ -11,7 +11,7 @@ from layerparity.commands.options import Model, Samples, given_options
 from layerparity.commands.screen import Verbose
 from layerparity.commands.targets import with_models
 from layerparity.report import EXIT_STATUS, Report
-from layerparity.translation.folder import RECORDING, refreshed_if_equal
+from layerparity.translation.folder import RECORDING, refreshed_if_equal, require_another_file
 from layerparity.views import github
 from layerparity.views.text import printable
 
@@ -39,7 +39,9 @@ def refresh(
         places = (out.absolute(), draft, draft_of_the_original)
         return with_models([target], partial(_write, target, places, given), verbose)
 
-    report = refreshed_if_equal(out.absolute(), back and back.expanduser().absolute(), force, write)
+    destination = back.expanduser().absolute() if back else None
+    require_another_file(destination, target)
+    report = refreshed_if_equal(out.absolute(), destination, force, write)
     github.tell(report, f"layerparity refresh {target}")
     if not report.ok:
         print("Nothing was changed.")

@@ -14,7 +14,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from layerparity.diagnosis import dropout, gradients, leaks, randomness, state, statistics
+from layerparity.diagnosis import dropout, feeding, gradients, leaks, randomness, state, statistics
 from layerparity.diagnosis.figures import LayerTree, heat_map
 from layerparity.diagnosis.findings import merged
 from layerparity.diagnosis.frozen_branch import frozen_branch
@@ -50,10 +50,10 @@ def diagnose(trials: Trials, outcomes: list[Outcome]) -> Diagnosis:
     log.info("Looking for the cause at sizes %s, where %s", first.case.shape, first.gap)
     tree = LayerTree(trials.pair)
     search = ValueFaults(trials, tree)
-    faults = _faults_outside_the_values(trials, first)
     other_weights = OtherWeights(trials.pair)
-    if faults is None and other_weights.are_most:
-        faults = [other_weights.fault()]
+    faults = _faults_outside_the_values(trials, first)
+    if faults is None:
+        faults = _fault_of_the_whole(trials, failures, other_weights)
     if faults is None and trials.chunkings:
         faults = stream_faults(search, failures) or merged(held_to_a_second_case(search, failures))
     if faults is None:
@@ -111,6 +111,16 @@ def _faults_outside_the_values(trials: Trials, failure: Outcome) -> list[Fault] 
     if failure.case.earlier and not trials.run(replace(failure.case, earlier=0)).failed:
         return [state.kept_state(trials, failure)]
     return None
+
+
+def _fault_of_the_whole(
+    trials: Trials, failures: list[Outcome], other_weights: OtherWeights
+) -> list[Fault] | None:
+    """One that makes nearly all values differ, so that each layer would seem to have its own."""
+    if other_weights.are_most:
+        return [other_weights.fault()]
+    fault = feeding.exchanged_inputs(trials, failures) or feeding.clipped_input(trials, failures[0])
+    return [fault] if fault else None
 
 
 def _cases_to_trace(search: ValueFaults, failures: list[Outcome]) -> Iterator[Outcome]:

@@ -136,9 +136,8 @@ def _placed(
 
 def _what_strays(node: Node, chunked: Graph) -> str:
     call = stock_call(node)  # Users know a stock layer, and not the operations inside it.
-    seen = (
-        f"first gives what no whole run has in {type(call.layer).__name__ if call else node.name}"
-    )
+    name = type(call.layer).__name__ if call else node.name
+    seen = f"first gives a value that a whole run does not have, in {name}"
     if lines := dict.fromkeys(short_source(x.lines[0]) for x in carried_into(node, chunked)):
         return f"{seen}, which takes what an earlier chunk made at {' and '.join(lines)}"
     return seen

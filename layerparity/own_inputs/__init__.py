@@ -67,6 +67,11 @@ def inputs_of(sides: Sequence[Side], changes: Mapping[str, Described]) -> dict[s
             ]
             if (sizes := search(free, partial(accepts, axes))) is not None:
                 return _inputs(wanted, axes, sizes, changes)
+    if changes:
+        raise ValueError(
+            f"{reference.usage()} raises on the input as you have changed it ({errors[0]}); lower "
+            "its ranges or its vocabulary, and keep the printed names of its axes"
+        )
     raise ValueError(
         f"{reference.usage()} raised at every size that was tried ({errors[-1]}); describe its "
         "inputs yourself, with Input(...) or with --input"
@@ -89,9 +94,9 @@ def _require_told(wanted: Sequence[Wanted], changes: Mapping[str, Described]) ->
     ]
     if questions:
         raise Untold(
-            f"the model does not say all that it takes; describe {' and '.join(questions)}. N is "
-            "the number of ids. For lengths write Lengths(), and for a mask Lengths().as_mask(). "
-            "In Python, pass all the inputs"
+            f"the model does not say all that it takes; describe {' and '.join(questions)}. "
+            "Write .tokens(N) for N ids, Lengths() for lengths, and Lengths().as_mask() for a "
+            "mask. In Python, pass all the inputs"
         )
 
 
@@ -104,7 +109,14 @@ def _question(each: Wanted, axes: Axes) -> str:
     if each.sizes is None:
         return f"the axes of {each.name}, as in --input '{each.name}=Input(batch=(1, 3), ...)'"
     example = written(Input(**{name: ranges.modest(name, ends) for name, ends in axes.items()}))
-    return f"the integers in {each.name}, as in --input '{each.name}={example}.tokens(N)'"
+    # Its name decides only which form is suggested.
+    if "mask" in each.name.lower() and len(axes) == 2:
+        example = written(_described(replace(each, is_mask=True), axes))
+    elif "len" in each.name.lower() and len(axes) == 1:
+        example = written(Lengths())
+    else:
+        example += ".tokens(N)"
+    return f"the integers in {each.name}, as in --input '{each.name}={example}'"
 
 
 def _axes_in(changes: Mapping[str, Described]) -> dict[str, tuple[int, int] | str]:

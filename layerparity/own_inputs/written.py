@@ -79,6 +79,8 @@ def _made_by(call: ast.expr) -> Any:
             function = getattr(_made_by(owner), method)
         case _:
             raise ValueError(f"use only Input, Lengths and their methods {', '.join(_METHODS)}")
+    if function is Input and call.args:
+        raise ValueError(f"give each axis a name, as in '{_EXAMPLE}'")
     keywords = {each.arg or "": _literal(each.value) for each in call.keywords}
     return function(*map(_literal, call.args), **keywords)
 

@@ -43,7 +43,7 @@ def require_destination(to: str | Path, force: bool) -> Path:
         raise ValueError(f"a recording's name must end in .safetensors, and {path} does not")
     require_writable(path, force=True)
     if path.exists() and not force and _version(path) is None:
-        raise ValueError(f"{path} exists and is no recording; choose another name, or force it")
+        raise ValueError(f"{path} exists and is no recording; choose another name, or pass --force")
     return path
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from itertools import count
+from os import PathLike
 from os.path import lexists
 from pathlib import Path
 from typing import NamedTuple
@@ -84,6 +85,13 @@ def refreshed_if_equal(
         if not report.ok:
             raise _NotEqual
     return report
+
+
+def require_another_file(back: Path | None, model: object) -> None:
+    """The original's own file may hold more than weights, such as an optimizer's state."""
+    source = Path(model).expanduser() if isinstance(model, str | PathLike) else None
+    if back and source and back.resolve() == source.resolve():
+        raise ValueError(f"{back} is the original itself; give --back a new name")
 
 
 def place_for_a_draft(folder: Path) -> Path:

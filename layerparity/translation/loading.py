@@ -35,7 +35,8 @@ def port_in(folder: Path, weights: Path | None = None, with_weights: bool = True
             return module.load()
         except Exception as error:  # Users' code has its own kinds.
             raise ValueError(
-                f"load() in {source} fails with {model_error(error)}; mend it"
+                f"load() in {source} fails with {model_error(error)}; mend it. If you have renamed "
+                "a layer, layerparity refresh writes the original's weights under the new name"
             ) from error
 
 

@@ -18,7 +18,12 @@ from typing import Any
 from layerparity.recording import file, reading
 from layerparity.report import Report
 from layerparity.translation.directions import direction_of
-from layerparity.translation.folder import RECORDING, refreshed_if_equal
+from layerparity.translation.folder import (
+    RECORDING,
+    SOURCE,
+    refreshed_if_equal,
+    require_another_file,
+)
 from layerparity.translation.loading import port_in
 from layerparity.translation.original import (
     in_inference,
@@ -36,7 +41,7 @@ from parity_core.backends.loaded import framework_of
 from parity_core.layers.checksums import Checksum, checksums_of
 from parity_core.space import Space
 from parity_core.undoing import exclusive, undone_by
-from weight_transfer import transfer
+from weight_transfer import TransferError, transfer
 
 
 def refresh(
@@ -60,7 +65,9 @@ def refresh(
     write = partial(
         write_refreshed, model, inputs, folder, samples=samples, examples=examples, seed=seed
     )
-    return refreshed_if_equal(folder, Path(back).expanduser() if back else None, force, write)
+    destination = Path(back).expanduser() if back else None
+    require_another_file(destination, model)
+    return refreshed_if_equal(folder, destination, force, write)
 
 
 @exclusive
@@ -140,7 +147,8 @@ def _with_new_weights(
     if not is_known and (folder / weights).is_file():
         kept = _name_for_a_copy(folder, weights)
         shutil.copy2(folder / weights, draft / kept)
-        notes.append(f"The port may have been trained, so its weights are kept as {kept}.")
+        why = "no longer load" if before is None else "are not the recorded ones"
+        notes.append(f"The port's earlier weights {why}, so they are kept as {kept}.")
     del port
     return port_in(folder, weights=draft / weights), notes
 
@@ -149,7 +157,15 @@ def _fill(source: Any, target: Any, space: Space) -> None:
     """Unverified, since the check that follows says much more of a port that differs."""
     if framework_of(source) is framework_of(target):
         raise ValueError("the model is of the same framework as the port; give the original")
-    transfer(source, target, example=space.nested(space.inputs), verify=False)
+    try:
+        transfer(source, target, example=space.nested(space.inputs), verify=False)
+    except TransferError as error:
+        what_and_where = " ".join(map(str.strip, str(error).splitlines()[:2]))
+        raise ValueError(
+            f"the weights of the original no longer fit the port's ({what_and_where}); "
+            f"if the original has changed, make the same change in {SOURCE}, or translate into a "
+            "new folder"
+        ) from error
 
 
 def _checksums(model: Any) -> list[Checksum]:

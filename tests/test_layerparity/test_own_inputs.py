@@ -164,3 +164,10 @@ def test_a_file_of_other_samples_is_refused(arrays, said, tmp_path):
     x = Input(batch=1, features=2)
     with pytest.raises(ValueError, match=said):
         check(lambda a, b: a + b, np.add, x, x, samples=tmp_path / "real.npz")
+
+
+def test_samples_that_neither_side_can_run_do_not_pass(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2)])
+    np.savez(tmp_path / "real.npz", ones(2, 5))
+    with pytest.raises(ValueError, match=r"raises on your samples of the shapes \(2, 5\)"):
+        check(model, model, samples=tmp_path / "real.npz")

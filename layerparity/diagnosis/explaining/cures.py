@@ -105,16 +105,22 @@ def _adds_a_bias(branch: Branch, cure: Cure) -> bool:
 
 def _other_epsilon(branches: Branches, branch: Branch, cure: Cure) -> Finding:
     wanted, used = (cure.new, cure.old) if branch.side == PORT else (cure.old, cure.new)
-    layer = branches.reference.stock_layer
-    stated = layer.settings.get("epsilon") if layer else None
+    stated, stated_in_port = map(_stated_epsilon, branches)
     if stated is not None and np.isclose(stated, wanted, atol=SAME_EPSILON_WITHIN):
         wanted = stated
+    # A fit cannot tell one small epsilon from another, or from none.
+    if stated_in_port is not None and stated_in_port != wanted and branch.side == REFERENCE:
+        used = stated_in_port
     return Finding(
         "norm-epsilon",
         f"the reference uses epsilon {wanted:g} and the port {used:g}; "
         "under one epsilon they agree",
         f"set the port's epsilon to {wanted:g}",
     )
+
+
+def _stated_epsilon(branch: Branch) -> float | None:
+    return branch.stock_layer.settings.get("epsilon") if branch.stock_layer else None
 
 
 def _other_mode(branches: Branches, branch: Branch, cure: Cure) -> Finding:

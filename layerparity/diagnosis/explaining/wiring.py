@@ -8,7 +8,7 @@ from layerparity.diagnosis.branches import Branch
 from layerparity.diagnosis.explaining.clues import Clues
 from layerparity.diagnosis.findings import Finding
 from layerparity.diagnosis.listing import described, result_in_words
-from parity_core.graph.nodes import Node, Origin
+from parity_core.graph.nodes import Node
 
 
 def other_wiring(clues: Clues) -> Finding | None:
@@ -30,7 +30,10 @@ def _origin(branch: Branch, user: Node) -> str:
     """As the code of the user's own layer around `user` sees it."""
     value = branch.region.entering()[0]
     if value.node is None:
-        return "the input" if value.origin is Origin.INPUT else "a constant"
+        inputs = branch.graph.inputs
+        if value not in inputs:
+            return "a constant"
+        return "the input" if len(inputs) == 1 else f"input {inputs.index(value)}"
     made_in = value.node.call.lineage() if value.node.call else []
     used_in = user.call.lineage() if user.call else []
     own_layers = [call for call in used_in if not call.is_stock]

@@ -164,3 +164,19 @@ def test_weights_that_are_only_folded_are_no_other_weights(tmp_path):
     recording = record(model, X, to=tmp_path / "golden.safetensors")
     folded = nn.utils.fuse_linear_bn_eval(model[0], model[1])
     assert check(recording, nn.Sequential(folded, nn.Sigmoid())).cause == "activation"
+
+
+def test_an_original_of_other_sizes_gets_the_remedy(model, out):
+    model.head, before = nn.Linear(60, 4), contents(out)
+    with pytest.raises(ValueError, match="make the same change"):
+        refresh(model, to=out)
+    assert contents(out) == before
+
+
+def test_no_file_of_the_users_is_replaced_even_by_force(model, out):
+    (file := out.parent / "model.keras").write_text("trained")
+    with pytest.raises(ValueError, match="is a file"):
+        translate(model, X, to=file, force=True)
+    with pytest.raises(ValueError, match="the original itself"):
+        refresh(file, to=out, back=file, force=True)
+    assert file.read_text() == "trained"
