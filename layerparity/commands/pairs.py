@@ -50,7 +50,7 @@ def pairs_among(subjects: Sequence[str]) -> list[Words]:
 
 def _is_a_model(word: str) -> bool:
     """A bare word that names nothing here is taken for a mistyped preset."""
-    return word not in PRESETS and (os.path.lexists(word) or not word.replace("-", "").isalnum())
+    return word not in PRESETS and (os.path.lexists(word) or any(mark in word for mark in "./\\"))
 
 
 def check_pairs(pairs: Sequence[Words], given: dict[str, Any], verbose: bool) -> Report | Summary:
@@ -85,11 +85,9 @@ def _check(words: Words, given: dict[str, Any], *values: Any) -> Report:
     report = layerparity.check(*models, *inputs, **options)
     if report.more_cases:
         given = {**given, "seconds": 0, "more_cases": report.more_cases}
-    return (
-        report
-        if report.ok and not report.repeat
-        else replace(report, repeat=_command(words, given))
-    )
+    if report.repeat or not report.ok:
+        return replace(report, repeat=_command(words, given))
+    return report
 
 
 Arguments = tuple[Sequence[Any], Sequence[Any], dict[str, Any]]

@@ -13,6 +13,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 import torch
+from keras.src.backend.common import global_state
 from support import normal
 from tensorflow.python.eager import def_function, execute, record
 from torch import nn
@@ -194,6 +195,7 @@ def test_a_seeded_program_draws_the_same_with_a_check_in_it(training):
         port.layers[-1].seed_generator.state.assign([1, 0])
         transfer(first[0], port, example=FRAMES)
         keras.utils.set_random_seed(1)
+        global_state.set_global_attribute("global_seed_generator", None)  # Keras 3.12 keeps it.
         torch.manual_seed(1)
         tf.random.get_global_generator().reset_from_seed(1)
         if is_checked:

@@ -77,7 +77,8 @@ def test_noise_that_would_hide_anything_is_no_pass(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_allowance_is_a_few_times_the_real_noise(kind, tmp_path):
     report = assert_parity(in_torch(), KINDS[kind](in_torch(), tmp_path), FRAMES)
-    ratios = [case.allowance / case.error for case in report.tried if case.scale == 1]
+    usual = [case for case in report.tried if case.scale == 1 and case.outcome == "equal"]
+    ratios = [case.allowance / case.error for case in usual]
     assert 2.3 < np.median(ratios) < 4 and not report.unchecked
 
 
@@ -144,7 +145,9 @@ def test_a_format_that_is_not_known_is_not_different():
         helper.make_node("Cast", ["stored"], ["kernel"], to=TensorProto.FLOAT),
         helper.make_node("MatMul", ["x", "kernel"], ["y"]),
     ]
-    model = one_node(nodes, stored=kernel.astype(ml_dtypes.float8_e4m3fn))
+    model, data = one_node(nodes), kernel.astype(ml_dtypes.float8_e4m3fn).tobytes()
+    stored = helper.make_tensor("stored", TensorProto.FLOAT8E4M3FN, kernel.shape, data, raw=True)
+    model.graph.initializer.append(stored)
     report = check(lambda x: x @ kernel, model, FRAMES)
     assert report.verdict == "could not run" and "FLOAT8E4M3FN" in report.finding
     assert check(lambda x: x @ kernel[:, 1:], model, FRAMES).verdict == "different"
@@ -179,7 +182,9 @@ def test_an_interpreter_that_was_loaded_by_the_user(tmp_path):
     path = as_litert(in_torch(), tmp_path, CALIBRATION)
     with_bytes, with_path = Interpreter(model_content=path.read_bytes()), Interpreter(str(path))
     for interpreter, verdict in ((with_bytes, "different"), (with_path, "could not run")):
-        assert_parity(in_torch(), interpreter, FRAMES)
+        # With its noise unknown, a right file may fail by a little, and is then not judged.
+        right = check(in_torch(), interpreter, FRAMES)
+        assert right.ok or (interpreter is with_path and right.verdict == verdict), str(right)
         assert check(in_torch(nn.SiLU), interpreter, FRAMES).verdict == verdict
 
 

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+grouped_mm = getattr(F, "grouped_mm", torch._grouped_mm)  # torch 2.9 has only the private one.
+
 
 def image(x):
     return x[..., None] * torch.arange(1, 6)
@@ -87,7 +89,7 @@ OPERATIONS = {
         x.scatter_add(1, whole(x)[:, :2] % 4, x), x.index_add(1, torch.tensor([0, 0, 1, 2]), x),
         x.gather(1, whole(x)[:, :2, :2] % 4), x.index_copy(1, torch.tensor([2, 0]), x[:, :2]),
         torch.histc(whole(x).float(), 4, 0, 3)),
-    "groups": lambda x, w: F.grouped_mm(x.mT.flatten(0, 1).contiguous(),
+    "groups": lambda x, w: grouped_mm(x.mT.flatten(0, 1).contiguous(),
         (w.matrix * w.kernel.T).contiguous(),
         offs=(torch.tensor([1, 1, 3]) * x.size(0) * x.size(2) // 3).int()),
     "grids": lambda x, w: [F.grid_sample(image(x), image(x)[..., :2].sin() * 1.2, *settings)

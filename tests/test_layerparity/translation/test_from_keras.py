@@ -132,12 +132,18 @@ def with_losses(library):
                 self.add_loss(tf.reduce_mean(x**2))
             return x
 
+    class OfTheFirstRow(library.regularizers.Regularizer):
+        def __call__(self, w):
+            return tf.reduce_sum(w[0] ** 4)
+
+    # Keras 3.12 takes no plain function.
+    own = OfTheFirstRow() if library is keras else lambda w: tf.reduce_sum(w[0] ** 4)
     parts = [
         library.layers.Dense(
             3, kernel_regularizer=library.regularizers.L1L2(0.1, 0.2), activity_regularizer="l1"
         ),
         Penalised(),
-        library.layers.Dense(2, kernel_regularizer=lambda w: tf.reduce_sum(w[0] ** 4)),
+        library.layers.Dense(2, kernel_regularizer=own),
     ]
     return library.Sequential([library.Input((4,)), *parts])
 

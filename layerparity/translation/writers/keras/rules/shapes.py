@@ -33,6 +33,8 @@ def _unsqueeze(op: Context, x: Tensor, axes: list[int]) -> Tensor:
 
 @writes(Op.SQUEEZE)
 def _squeeze(op: Context, x: Tensor, axes: list[int]) -> str:
+    if len(axes) == 1 and axes[0] % len(x.shape) in x.free:
+        return f"ops.take({x}, 0, axis={axes[0]})"  # Before 3.16, Keras squeezes no unknown size.
     return f"ops.squeeze({x}, {one_or_several(axes)})" if axes else x.code
 
 
