@@ -16,6 +16,7 @@ from layerparity.own_inputs.merging import merged
 from layerparity.own_inputs.samples import files_among, samples_in
 from layerparity.own_inputs.written import written
 from parity_core.backends import side_for, transformers_models
+from parity_core.backends.exported.side import ExportedSide
 from parity_core.errors import ModelError
 from parity_core.side import Convention, Side
 from parity_core.space import Space
@@ -62,9 +63,12 @@ def opened(
         space = Space(inputs)
         for side, convention in zip(sides, space.conventions(), strict=False):
             side.convention = replace(convention, signature=signature)
-    for model, side in zip(models, sides, strict=True):
-        is_of_transformers = transformers_models.is_one(getattr(side, "model", None))
-        side.has_optional_outputs = hub.is_on_the_hub(model) or (is_of_transformers and bool(own))
+    if any(isinstance(side, ExportedSide) for side in sides):  # A port must return every output.
+        for model, side in zip(models, sides, strict=True):
+            is_of_transformers = transformers_models.is_one(getattr(side, "model", None))
+            side.has_optional_outputs = hub.is_on_the_hub(model) or (
+                is_of_transformers and bool(own)
+            )
     if files:
         samples = [space.nested(each) for each in samples_in(files, names, space.inputs)]
         _require_runnable(sides[0], space, samples)

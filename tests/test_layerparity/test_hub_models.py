@@ -81,6 +81,17 @@ def test_only_outputs_that_a_file_lacks_are_left_unchecked(name, pooled, verdict
     assert ("output['pooler_output']" in report.unchecked) == report.ok
 
 
+def test_a_port_in_python_that_lacks_an_output_is_different(tmp_path):
+    model = saved(tmp_path, "BertModel", "Bert", **TEXT)
+
+    def port(input_ids, attention_mask, token_type_ids):
+        output = model(input_ids, attention_mask, token_type_ids)
+        return {"last_hidden_state": output.last_hidden_state}
+
+    report = check(tmp_path, port, examples=0)
+    assert report.verdict == "different" and "pooler_output" in report.finding, str(report)
+
+
 def test_a_repositorys_own_code_and_kernels_never_run(tmp_path):
     saved(tmp_path, "BertModel", "Bert", **TEXT)
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
